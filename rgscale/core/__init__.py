@@ -1,0 +1,1 @@
+"""What every layer shares: the beam, columns, flags, errors and settings."""

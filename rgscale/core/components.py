@@ -1,0 +1,73 @@
+"""Connected components of a sparse set of pixels."""
+
+import numpy as np
+
+from rgscale.core.jit import kernel
+
+
+def label_pixels(pixels: np.ndarray, width: int, diagonal: bool = True) -> np.ndarray:
+    """Number the components of `pixels`, which are ascending flat indices into rows of `width`.
+
+    Components count from 0 in the order of their first pixel.
+    """
+    return _label(pixels, int(width), int(diagonal))
+
+
+def label_pairs(count: int, pairs: np.ndarray) -> np.ndarray:
+    """Number the groups that `pairs` link `count` items into, in the order of their first item."""
+    return _label_pairs(count, np.ascontiguousarray(pairs, np.int64))
+
+
+@kernel
+def _root(parent: np.ndarray, item: int) -> int:
+    while parent[item] != item:
+        parent[item] = parent[parent[item]]
+        item = parent[item]
+    return item
+
+
+@kernel
+def _unite(parent: np.ndarray, first: int, second: int) -> None:
+    first, second = _root(parent, first), _root(parent, second)
+    parent[max(first, second)] = min(first, second)
+
+
+@kernel
+def _number(parent: np.ndarray) -> np.ndarray:
+    # A parent always precedes its child, so it already holds its final number.
+    count = 0
+    for item in range(len(parent)):
+        if parent[item] == item:
+            parent[item] = count
+            count += 1
+        else:
+            parent[item] = parent[parent[item]]
+    return parent
+
+
+@kernel
+def _label(pixels: np.ndarray, width: int, reach: int) -> np.ndarray:
+    parent = np.arange(len(pixels))
+    above = 0
+    for item in range(len(pixels)):
+        pixel = pixels[item]
+        column = pixel % width
+        if item > 0 and column > 0 and pixels[item - 1] == pixel - 1:
+            _unite(parent, item, item - 1)
+        first = pixel - width - min(reach, column)
+        last = pixel - width + min(reach, width - 1 - column)
+        while pixels[above] < first:
+            above += 1
+        other = above
+        while pixels[other] <= last:
+            _unite(parent, item, other)
+            other += 1
+    return _number(parent)
+
+
+@kernel
+def _label_pairs(count: int, pairs: np.ndarray) -> np.ndarray:
+    parent = np.arange(count)
+    for pair in range(len(pairs)):
+        _unite(parent, pairs[pair, 0], pairs[pair, 1])
+    return _number(parent)

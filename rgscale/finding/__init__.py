@@ -1,0 +1,1 @@
+"""Pixels in; noise, islands and sources out."""

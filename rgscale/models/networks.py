@@ -1,0 +1,76 @@
+"""Brand et al.'s five networks, each as heads over any backbone."""
+
+import keras
+from keras import layers, ops
+
+from rgscale.core.stamps import FEATURES
+from rgscale.models.architecture import Architecture
+from rgscale.models.backbones import BACKBONES, Tensor
+
+WIDE, NARROW = 150, 75
+GUIDE = "guide"
+
+
+def build_network(architecture: Architecture) -> keras.Model:
+    """A fresh network. Its outputs are `classes`, `features` or both."""
+    image = keras.Input(architecture.view.shape)
+    body = BACKBONES[architecture.backbone](image)
+    rate, classes = architecture.dropout, len(architecture.classes)
+
+    def classify(hidden: Tensor) -> Tensor:
+        return layers.Dense(classes, "softmax")(layers.Dropout(rate)(hidden))
+
+    def measure(hidden: Tensor) -> Tensor:
+        return layers.Dense(len(FEATURES), "sigmoid")(hidden)
+
+    def wide(vector: Tensor) -> Tensor:
+        return layers.Dropout(rate)(_dense(vector, WIDE))
+
+    def class_head(vector: Tensor) -> Tensor:
+        return classify(_dense(wide(vector), NARROW))
+
+    def feature_head(vector: Tensor) -> Tensor:
+        return measure(layers.Dropout(rate)(_dense(wide(vector), NARROW)))
+
+    match architecture.network:
+        case "scnn":
+            outputs = {"classes": class_head(body)}
+        case "acnn":
+            outputs = {"features": feature_head(body)}
+        case "mhcnn":
+            outputs = {"classes": class_head(body), "features": feature_head(body)}
+        case "mcnn":
+            hidden = wide(body)
+            features = measure(hidden)
+            merged = layers.Concatenate()([_dense(hidden, NARROW - len(FEATURES)), features])
+            outputs = {"classes": classify(merged), "features": features}
+        case "wcnn":
+            guide = FrozenGuide(build_network(architecture.guide), name=GUIDE)
+            outputs = {"classes": class_head(layers.Concatenate()([body, guide(image)]))}
+    return keras.Model(image, outputs)
+
+
+def _dense(vector: Tensor, units: int) -> Tensor:
+    return layers.Dense(units, "elu", kernel_initializer="he_normal")(vector)
+
+
+class FrozenGuide(keras.Layer):
+    """A trained ACNN inside a WCNN: it neither learns nor drops units while the WCNN trains."""
+
+    def __init__(self, network: keras.Model, name: str) -> None:
+        super().__init__(name=name)
+        self.network = network
+        self.trainable = False
+        self.built = True
+
+    def call(self, image: Tensor) -> Tensor:
+        return self.network(image, training=False)["features"]
+
+
+def feature_loss(truth: Tensor, predicted: Tensor) -> Tensor:
+    """A quarter of: `bent`'s cross-entropy plus the others' squared errors. NaN is left out."""
+    known = ops.logical_not(ops.isnan(truth))
+    truth = ops.where(known, truth, 0)
+    bent = ops.binary_crossentropy(truth[:, :1], predicted[:, :1])
+    errors = ops.concatenate([bent, ops.square(truth - predicted)[:, 1:]], axis=1)
+    return ops.mean(ops.where(known, errors, 0), axis=1)

@@ -1,0 +1,1 @@
+"""Cutouts in; masks, features and the network's view out."""

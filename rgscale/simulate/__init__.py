@@ -1,0 +1,1 @@
+"""Synthetic radio fields with known truth."""

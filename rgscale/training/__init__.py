@@ -1,0 +1,1 @@
+"""Grids of networks, trained on Ray Tune."""
