@@ -16,6 +16,7 @@ class Architecture:
     classes: tuple[str, ...]
     view: View
     dropout: float = 0.5
+    views: int = 1
 
     @property
     def guide(self) -> "Architecture":

@@ -74,3 +74,19 @@ def feature_loss(truth: Tensor, predicted: Tensor) -> Tensor:
     bent = ops.binary_crossentropy(truth[:, :1], predicted[:, :1])
     errors = ops.concatenate([bent, ops.square(truth - predicted)[:, 1:]], axis=1)
     return ops.mean(ops.where(known, errors, 0), axis=1)
+
+
+def average_views(network: keras.Model, views: int) -> keras.Model:
+    """The network's mean answer over `views` of an image's eight turns and mirrorings."""
+    if views == 1:
+        return network
+    image = copies = keras.Input(network.input_shape[1:])
+    flips = [(1, 2), None, (1,)][: views.bit_length() - 1]
+    for axes in flips:
+        turned = ops.flip(copies, axes) if axes else ops.transpose(copies, (0, 2, 1, 3))
+        copies = ops.concatenate([copies, turned])
+    means = {
+        name: ops.mean(ops.reshape(answers, (views, -1, answers.shape[-1])), axis=0)
+        for name, answers in network(copies).items()
+    }
+    return keras.Model(image, means)

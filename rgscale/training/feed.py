@@ -1,0 +1,61 @@
+"""Batches of one split, augmented as a recipe asks."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from rgscale.core.view import View
+from rgscale.morphology.render import Pose, render
+from rgscale.training.examples import Examples
+
+ZOOM = 0.15
+SHIFT_BEAMS = 1.0
+CACHE_BYTES = 2**28
+
+
+class Feed:
+    """A split's items: each galaxy once, or six times at 60 degree steps."""
+
+    def __init__(self, examples: Examples, split: str, view: View, augment: str = "none") -> None:
+        self._examples, self._view, self._random = examples, view, augment == "any"
+        copies = 6 if augment == "sixfold" else 1
+        self.galaxies = np.repeat(examples.splits[split], copies)
+        self._angles = np.resize(np.arange(copies) * 2 * math.pi / copies, len(self.galaxies))
+        self._cache = None
+        if not self._random and 4 * math.prod(view.shape) * len(self.galaxies) < CACHE_BYTES:
+            self._cache = np.concatenate(list(self.in_order(64)))[: len(self.galaxies)]
+
+    def in_order(self, batch_size: int) -> Iterator[np.ndarray]:
+        """Every item's image. The first items fill the last batch, so that one shape is traced."""
+        for items in _full_batches(np.arange(len(self.galaxies)), batch_size):
+            yield self._images(items)
+
+    def shuffled(
+        self, batch_size: int, balance: bool, rng: np.random.Generator
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """One epoch of images, each batch with its galaxies."""
+        order = np.arange(len(self.galaxies))
+        if balance:
+            labels = self._examples.labels[self.galaxies]
+            members = [rng.permutation(order[labels == label]) for label in np.unique(labels)]
+            order = np.concatenate([np.resize(own, len(order) // len(members)) for own in members])
+        for items in _full_batches(rng.permutation(order), batch_size):
+            poses = [_random_pose(rng) for _ in items] if self._random else None
+            yield self._images(items, poses), self.galaxies[items]
+
+    def _images(self, items: np.ndarray, poses: list[Pose] | None = None) -> np.ndarray:
+        if self._cache is not None:
+            return self._cache[items]
+        stamps = self._examples.read(self.galaxies[items], self._view.needs)
+        return render(stamps, self._view, poses or [Pose(angle) for angle in self._angles[items]])
+
+
+def _full_batches(items: np.ndarray, batch_size: int) -> np.ndarray:
+    return np.resize(items, (math.ceil(len(items) / batch_size), batch_size))
+
+
+def _random_pose(rng: np.random.Generator) -> Pose:
+    angle, zoom, mirror, right, up = rng.uniform(-1, 1, 5)
+    shift = right * SHIFT_BEAMS, up * SHIFT_BEAMS
+    return Pose(angle * math.pi, math.exp(zoom * ZOOM), mirror > 0, shift)
