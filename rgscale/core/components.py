@@ -71,3 +71,14 @@ def _label_pairs(count: int, pairs: np.ndarray) -> np.ndarray:
     for pair in range(len(pairs)):
         _unite(parent, pairs[pair, 0], pairs[pair, 1])
     return _number(parent)
+
+
+@kernel
+def brightest_of_each(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The index of each component's greatest value. Ties go to the first."""
+    best = np.full(labels.max() + 1 if len(labels) else 0, -1)
+    for item in range(len(labels)):
+        label = labels[item]
+        if best[label] < 0 or values[item] > values[best[label]]:
+            best[label] = item
+    return best

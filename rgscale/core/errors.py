@@ -1,6 +1,7 @@
 """Errors that a user can act on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 
 class RgscaleError(Exception):
@@ -14,3 +15,18 @@ class IncompleteError(RgscaleError):
         super().__init__("\n  ".join([summary, *failures]))
         self.failures = list(failures)
         self.result = result
+
+
+@contextmanager
+def naming(subject: object) -> Iterator[None]:
+    """Put the file that they are about before the messages raised within."""
+    try:
+        yield
+    except RgscaleError as error:
+        raise RgscaleError(f"{subject}: {error}") from error
+
+
+def listed(items: Iterable[object], most: int = 20) -> str:
+    """Items for a message, cut short if there are many."""
+    names = [str(item) for item in items]
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

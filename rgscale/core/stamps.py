@@ -14,3 +14,4 @@ derotated    (n, PAPER_SIDE, PAPER_SIDE) the image's own pixels with that axis h
 PAPER_SIDE = 150
 CUTOUT = 212  # Wide enough to turn the paper's square by any angle.
 FEATURES = ("bent", "fr_ratio", "n_cores", "core_fraction")
+SCALARS = ("step", "beam_pixels", "rms", "mask_angle")

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from rgscale.core.stamps import SCALARS
+
 
 @dataclass(frozen=True)
 class View:
@@ -31,4 +33,4 @@ class View:
     @property
     def needs(self) -> tuple[str, ...]:
         """The arrays of a batch of cutouts that this view reads."""
-        return ("cutout", "step", "beam_pixels", "rms", "mask_angle") + ("mask",) * self.masked
+        return ("cutout", *SCALARS) + ("mask",) * self.masked

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from rgscale.core.components import label_pixels
-from rgscale.core.rows import best_of_each
+from rgscale.core.components import brightest_of_each, label_pixels
 from rgscale.morphology.threshold import Regime, drop_small, quantile
 
 NO_FEATURES = (math.nan,) * 4
@@ -59,7 +58,7 @@ def _core_distance(cores: np.ndarray, values: np.ndarray, width: int) -> tuple[i
     y, x = np.divmod(cores, width)
     if labels.max() == 0:
         return 1, round(int(max(np.ptp(y), np.ptp(x))) / 3)
-    peaks = best_of_each(labels, -values)
+    peaks = brightest_of_each(labels, values)
     y, x = y[peaks], x[peaks]
     distances = np.hypot(y[:, None] - y, x[:, None] - x)
     np.fill_diagonal(distances, np.inf)

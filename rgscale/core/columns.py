@@ -1,0 +1,66 @@
+"""Every output column, declared once and in order."""
+
+import re
+from typing import NamedTuple
+
+from rgscale.core.flags import Flag
+
+COMPACT = "Compact"
+CLASSES = (COMPACT, "FRI", "FRII", "Bent")
+
+
+class Column(NamedTuple):
+    description: str
+    unit: str = ""
+    ucd: str = ""
+
+
+_AID = "; a training aid, not a measurement"
+_BITS = ", ".join(f"{flag.value} {flag.name}" for flag in Flag)
+COLUMNS = {
+    "source_id": Column("Stable identifier of the source", "", "meta.id;meta.main"),
+    "name": Column("IAU-style name", "", "meta.id"),
+    "file": Column("The image that the source was measured in", "", "meta.id;meta.file"),
+    "beam_major": Column("Beam's major FWHM", "arcsec", "instr.beam;phys.angSize"),
+    "beam_minor": Column("Beam's minor FWHM", "arcsec", "instr.beam;phys.angSize"),
+    "beam_pa": Column("Beam's major axis, east of north", "deg", "pos.posAng;instr.beam"),
+    "frequency": Column("Observing frequency", "Hz", "em.freq"),
+    "ra": Column("ICRS right ascension of the flux-weighted centre", "deg", "pos.eq.ra;meta.main"),
+    "dec": Column("ICRS declination of the flux-weighted centre", "deg", "pos.eq.dec;meta.main"),
+    "ra_err": Column("Error from noise, as an angle on the sky", "deg", "stat.error;pos.eq.ra"),
+    "dec_err": Column("Error from noise", "deg", "stat.error;pos.eq.dec"),
+    "x": Column("Pixel column of the centre, from 0", "pix", "pos.cartesian.x"),
+    "y": Column("Pixel row of the centre, from 0", "pix", "pos.cartesian.y"),
+    "peak_flux": Column("Peak brightness", "Jy/beam", "phot.flux.density;stat.max"),
+    "peak_flux_err": Column("Error from noise", "Jy/beam", "stat.error;phot.flux.density"),
+    "total_flux": Column("Total flux density", "Jy", "phot.flux.density"),
+    "total_flux_err": Column("Error from noise", "Jy", "stat.error;phot.flux.density"),
+    "rms": Column("Local noise", "Jy/beam", "instr.det.noise"),
+    "size": Column("Largest span of the emission", "arcsec", "phys.angSize"),
+    "size_deconv": Column("Largest span with the beam taken out", "arcsec", "phys.angSize"),
+    "angle": Column("Principal axis, east of north", "deg", "pos.posAng"),
+    "n_components": Column("Islands joined into this source", "", "meta.number"),
+    "bent": Column(f"1 if the mask is broad for its length{_AID}", "", "src.morph.param"),
+    "fr_ratio": Column(f"Distance between cores over length{_AID}", "", "src.morph.param"),
+    "n_cores": Column(f"Number of bright cores{_AID}", "", "src.morph.param"),
+    "core_fraction": Column(f"Share of the mask in cores{_AID}", "", "src.morph.param"),
+    "label": Column("Morphological class", "", "src.morph.type"),
+    "flags": Column(f"Sum of: {_BITS}", "", "meta.code"),
+    "separation": Column("From the given position to the centre", "arcsec", "pos.angDistance"),
+    "is_primary": Column("True for the row nearest each source's centre", "", "meta.code"),
+}
+STORE_COLUMNS = {
+    "cutout_index": Column("Position in the cutouts group, or -1 for none"),
+    "cutout_ra": Column("ICRS right ascension of the cutout's centre", "deg"),
+    "cutout_dec": Column("ICRS declination of the cutout's centre", "deg"),
+    "fold": Column("The label table's fold"),
+}
+SUPPLIED = "manual_"  # Before a feature's name, for the label table's own value.
+
+
+def probability_name(label: str) -> str:
+    return "p_" + re.sub(r"\W+", "_", label.lower())
+
+
+def probability_column(label: str) -> Column:
+    return Column(f"The network's probability of {label}", "", "stat.probability")

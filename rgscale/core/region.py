@@ -1,0 +1,54 @@
+"""Rectangles of pixels."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Region(NamedTuple):
+    """Rows `top` to `bottom` and columns `left` to `right`, ends excluded."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+    @classmethod
+    def whole(cls, shape: tuple[int, ...]) -> "Region":
+        return cls(0, shape[0], 0, shape[1])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.bottom - self.top, self.right - self.left
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    def within(self, outer: "Region") -> "Region":
+        """The same pixels, counted from the corner of `outer`."""
+        y, x = outer.top, outer.left
+        return Region(self.top - y, self.bottom - y, self.left - x, self.right - x)
+
+
+# Gives a region's pixels as a new float32 array, with NaN beyond the image.
+Reader = Callable[[Region], np.ndarray]
+
+
+def tiles(shape: tuple[int, ...], side: int) -> Iterator[Region]:
+    for top in range(0, shape[0], side):
+        for left in range(0, shape[1], side):
+            yield Region(top, min(top + side, shape[0]), left, min(left + side, shape[1]))
+
+
+def crop(pixels: np.ndarray, region: Region, step: int = 1) -> np.ndarray:
+    """Every `step`th pixel of a region as float32, with NaN where it overhangs the array."""
+    result = np.full([-(-side // step) for side in region.shape], np.nan, np.float32)
+    skip_y, skip_x = max(0, -(region.top // step)), max(0, -(region.left // step))
+    inside = pixels[
+        region.top + skip_y * step : max(region.bottom, 0) : step,
+        region.left + skip_x * step : max(region.right, 0) : step,
+    ]
+    result[skip_y : skip_y + inside.shape[0], skip_x : skip_x + inside.shape[1]] = inside
+    return result

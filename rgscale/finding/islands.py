@@ -1,0 +1,82 @@
+"""The second stage: a field's fragments merged into islands, and each island measured."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rgscale.core.beam import PixelBeam
+from rgscale.core.components import brightest_of_each, label_pixels
+from rgscale.core.rows import Rows, concatenate, take
+from rgscale.core.settings import Settings
+from rgscale.finding.fragments import Fragments, is_seed
+
+# A source is resolved if it departs from the fitted beam by more than noise and a tolerance
+# for smearing allow, either in one pixel or in its summed flux.
+PIXEL_SIGMAS, PIXEL_TOLERANCE = 4.5, 0.08
+EXCESS_SIGMAS, EXCESS_TOLERANCE = 2.0, 0.2
+
+
+class Islands(NamedTuple):
+    table: Rows
+    pixels: Rows  # x, y, value and `island`, in the field's row order.
+    area: int  # Pixels searched.
+
+
+def merge_fragments(
+    tiles: Sequence[Fragments],
+    width: int,
+    beam: PixelBeam,
+    settings: Settings,
+    least_pixels: int = 1,
+) -> Islands:
+    """Pixels are summed in the field's own order, so any tiling gives the same bits."""
+    pixels, peaks, searched = (concatenate(tables) for tables in zip(*tiles, strict=True))
+    pixels = take(pixels, np.argsort(pixels["index"], kind="stable"))
+    labels = label_pixels(pixels["index"], width)
+    wanted = np.bincount(labels, is_seed(pixels, settings)) > 0
+    wanted &= np.bincount(labels) >= least_pixels
+    pixels = take(pixels | {"island": (np.cumsum(wanted) - 1)[labels]}, wanted[labels])
+    pixels["y"], pixels["x"] = np.divmod(pixels["index"], width)
+    brightest = take(pixels, brightest_of_each(pixels["island"], pixels["value"]))
+    order = np.argsort(peaks["index"])
+    fit = take(peaks, order[np.searchsorted(peaks["index"], brightest["index"], sorter=order)])
+    table = _measure(pixels, brightest, fit, beam, settings.grow_sigma)
+    return Islands(table, pixels, int(searched["area"].sum()))
+
+
+def _measure(pixels: Rows, brightest: Rows, fit: Rows, beam: PixelBeam, grow_sigma: float) -> Rows:
+    island, value = pixels["island"], pixels["value"].astype(float)
+    peak, rms, amplitude = brightest["value"], brightest["rms"], fit["amplitude"]
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.bincount(island, values).astype(float)
+
+    fit_x, fit_y = brightest["x"] + fit["dx"], brightest["y"] + fit["dy"]
+    dx, dy = pixels["x"] - fit_x[island], pixels["y"] - fit_y[island]
+    model = amplitude[island] * beam.response(dx, dy)
+    count, summed, modelled = np.bincount(island), total(value), total(model)
+    sum_error = rms * np.sqrt(count * beam.area)
+    excess = summed - modelled
+    allowed = np.hypot(PIXEL_SIGMAS * rms, PIXEL_TOLERANCE * amplitude)
+    resolved = total(abs(value - model) > allowed[island]) > 0
+    resolved |= excess > np.hypot(EXCESS_SIGMAS * sum_error, EXCESS_TOLERANCE * modelled)
+    # The fit is the better estimate until the pixels show flux that it misses.
+    fitted = ~resolved & (excess <= EXCESS_SIGMAS * sum_error) & (amplitude > 0)
+    # A Gaussian holds floor * count / ln(peak / floor) below the floor.
+    floor = grow_sigma * rms
+    depth = np.log(np.maximum(peak / floor, 1.5))
+    corrected = summed + floor * count / depth
+    return {
+        "peak_index": brightest["index"],
+        "x": np.where(fitted, fit_x, fit_x + total(value * dx) / summed),
+        "y": np.where(fitted, fit_y, fit_y + total(value * dy) / summed),
+        "peak_flux": np.where(fitted, amplitude, peak),
+        "total_flux": np.where(fitted, amplitude, corrected / beam.area),
+        "total_flux_err": np.where(fitted, rms, sum_error / beam.area * corrected / summed),
+        "rms": rms,
+        "background": fit["background"],
+        "depth": depth,
+        "resolved": resolved,
+        "edge": total(pixels["edge"]) > 0,
+    }

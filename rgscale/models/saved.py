@@ -1,0 +1,93 @@
+"""A saved model: a folder that classifies without TensorFlow, and that holds no code."""
+
+import hashlib
+import json
+import threading
+import zipfile
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+from rgscale.core.errors import RgscaleError
+from rgscale.core.files import check_format
+from rgscale.core.view import View
+from rgscale.models.architecture import Architecture
+
+FORMAT = 1
+SHIPPED = Path(__file__).parent / "shipped"
+DESCRIPTION, GRAPH, WEIGHTS, CARD = "model.json", "graph.tflite", "weights.npz", "card.md"
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    architecture: Architecture
+    feature_scale: list[list[float]]
+    graph: bytes
+    fingerprint: str
+    _threads: threading.local
+
+    def probabilities(self, images: np.ndarray) -> np.ndarray:
+        """Each image is run alone, so its answer cannot depend on its batch."""
+        if not hasattr(self._threads, "interpreter"):
+            self._threads.interpreter = Interpreter(model_content=self.graph, num_threads=1)
+            self._threads.interpreter.allocate_tensors()
+        interpreter = self._threads.interpreter
+        entry = interpreter.get_input_details()[0]["index"]
+        result = interpreter.get_output_details()[0]["index"]
+        answers = np.empty((len(images), len(self.architecture.classes)), np.float32)
+        for index in range(len(images)):
+            interpreter.set_tensor(entry, images[index : index + 1])
+            interpreter.invoke()
+            answers[index] = interpreter.get_tensor(result)[0]
+        return answers
+
+
+def describe_model(architecture: Architecture, feature_scale: np.ndarray) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "architecture": asdict(architecture),
+        "feature_scale": feature_scale.tolist(),
+        "calibration": None,
+    }
+
+
+def load_model(folder: Path | None = None) -> Model:
+    """The model in a folder or in a run's `model` folder; by default the shipped one."""
+    folder = folder or SHIPPED
+    if (folder / "model" / DESCRIPTION).exists():
+        folder /= "model"
+    try:
+        return _load(folder.absolute(), (folder / DESCRIPTION).stat().st_mtime_ns)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise RgscaleError(
+            f"{folder}: this is not a whole rgscale model. Give the folder that `rgscale tune` "
+            f"wrote, which holds {DESCRIPTION} and {GRAPH}."
+        ) from error
+
+
+@lru_cache(maxsize=4)
+def _load(folder: Path, _modified: int) -> Model:
+    text = (folder / DESCRIPTION).read_bytes()
+    description = json.loads(text)
+    check_format(folder, "model", description["format"], FORMAT)
+    fields = description["architecture"]
+    fields |= {"view": View(**fields["view"]), "classes": tuple(fields["classes"])}
+    graph = (folder / GRAPH).read_bytes()
+    if hashlib.sha256(graph).hexdigest() != description["graph_sha256"]:
+        raise ValueError("the graph is damaged")
+    fingerprint = hashlib.sha256(text).hexdigest()[:16]
+    scale = description["feature_scale"]
+    return Model(folder, Architecture(**fields), scale, graph, fingerprint, threading.local())
+
+
+def load_weights(path: Path) -> list[np.ndarray]:
+    try:
+        with np.load(path) as arrays:
+            return list(arrays.values())
+    except (OSError, ValueError, zipfile.BadZipFile) as error:
+        raise RgscaleError(f"{path}: these weights cannot be read. Copy them again.") from error

@@ -1,0 +1,127 @@
+"""The units of work. Each reads its own part of an input, and writes one file atomically."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from astropy.utils.exceptions import AstropyWarning
+
+from rgscale.core.errors import RgscaleError
+from rgscale.core.files import load_table, save_tables
+from rgscale.core.region import Region
+from rgscale.core.rows import Rows, concatenate, count, take
+from rgscale.core.settings import Settings
+from rgscale.finding.fragments import Fragments
+from rgscale.io.images import Image, open_image
+from rgscale.models.saved import load_model
+from rgscale.pipelines import selection
+from rgscale.pipelines.cutting import cut_out, probabilities
+
+Result = TypeVar("Result")
+
+BATCH = 32
+ROWS, TARGETS, SCRATCH, FIELD = "rows.npz", "targets.npz", "scratch", "field.zarr"
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    tile: int
+    for_store: bool  # Keep the pictures; otherwise run the network.
+    every_source: bool = False
+    model: Path | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+
+
+def attempt(subject: Path, unit: Callable[..., Result], *arguments: Any) -> Result | Failure:
+    """Run a unit so that one bad input cannot end the whole run."""
+    # Workers' threads share the filters, so this is set for good rather than in a context.
+    warnings.filterwarnings("ignore", category=AstropyWarning)
+    try:
+        return unit(*arguments)
+    except RgscaleError as error:
+        return Failure(str(error))
+    except Exception as error:
+        return Failure(f"{subject}: {type(error).__name__}: {error}. Run again to retry it.")
+
+
+def batch_part(piece: Path, batch: int) -> Path:
+    return piece / f"batch-{batch}.npz"
+
+
+def tile_part(piece: Path, region: Region) -> Path:
+    return piece / SCRATCH / ("tile-" + "-".join(map(str, region)) + ".npz")
+
+
+def search_tile(job: Job, image: Image, piece: Path, region: Region) -> None:
+    fragments = selection.finder_of(image, job.settings).fragments(region)
+    save_tables(tile_part(piece, region), **fragments._asdict())
+
+
+def merge_field(job: Job, image: Image, piece: Path, regions: Sequence[Region]) -> int:
+    """Returns how many cutouts the field needs."""
+    if (piece / ROWS).exists():
+        return count(load_table(piece / ROWS, "boxes"))
+    finder = selection.finder_of(image, job.settings)
+    fragments = [
+        Fragments(*(load_table(tile_part(piece, region), table) for table in Fragments._fields))
+        for region in regions
+    ]
+    sources = selection.find_sources(finder, fragments)
+    if job.settings.catalogue:
+        targets = load_table(piece.parent / TARGETS, "targets")
+        chosen = selection.select_rows(image, finder, sources, targets, job.every_source)
+    else:
+        chosen = selection.select_field(image, sources, job.every_source)
+    save_tables(piece / ROWS, **chosen._asdict())
+    return count(chosen.boxes)
+
+
+def cut_batch(job: Job, image: Image, piece: Path, batch: int) -> None:
+    boxes = take(load_table(piece / ROWS, "boxes"), slice(batch * BATCH, (batch + 1) * BATCH))
+    _finish_batch(job, [image] * count(boxes), boxes, batch_part(piece, batch))
+
+
+def cut_files(job: Job, files: Sequence[Path], piece: Path) -> list[tuple[str, ...] | Failure]:
+    """The whole chain for a batch of cutout files. Returns each one's notes, or its failure."""
+
+    def select(file: Path) -> tuple[Image, selection.Selection]:
+        image = open_image(file, job.settings)
+        return image, selection.select_cutout(image, job.settings, job.tile)
+
+    outcomes = [attempt(file, select, file) for file in files]
+    done = [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
+    if done:
+        rows = concatenate([chosen.rows for _, chosen in done])
+        boxes = concatenate([chosen.boxes for _, chosen in done])
+        has_box = rows["cutout_index"] >= 0
+        rows["cutout_index"][has_box] = range(count(boxes))
+        images = [image for image, chosen in done if count(chosen.boxes)]
+        _finish_batch(job, images, boxes, batch_part(piece, 0))
+        save_tables(piece / ROWS, rows=rows, boxes=boxes)
+    return [outcome if isinstance(outcome, Failure) else outcome[0].notes for outcome in outcomes]
+
+
+def copy_shard(job: Job, image: Image, piece: Path, region: Region) -> None:
+    from rgscale.store.write import write_shard
+
+    finder = selection.finder_of(image, job.settings)
+    _, noise = finder.noise(finder.surroundings(region)[0], region)
+    write_shard(piece / FIELD, region.slices, {"image": finder.read(region), "noise": noise})
+
+
+def _finish_batch(job: Job, images: Sequence[Image], boxes: Rows, part: Path) -> None:
+    stamps = cut_out(images, boxes, derotate=job.for_store)
+    results = {name: values for name, values in stamps.items() if values.ndim == 1}
+    if job.for_store:
+        pictures = {name: values for name, values in stamps.items() if name not in results}
+        save_tables(part, results=results, pictures=pictures)
+    else:
+        results["probabilities"] = probabilities(load_model(job.model), stamps)
+        save_tables(part, results=results)

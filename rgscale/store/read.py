@@ -1,0 +1,48 @@
+"""Reading a store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from rgscale.core.columns import Column
+from rgscale.core.errors import RgscaleError
+from rgscale.core.files import check_format
+from rgscale.core.rows import Rows
+from rgscale.store.write import FORMAT, FORMAT_KEY
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        with self._reading():
+            self._root = zarr.open_group(self.path, mode="r", use_consolidated=True)
+            self.provenance: dict[str, Any] = dict(self._root.attrs)
+            check_format(path, "store", self.provenance.pop(FORMAT_KEY), FORMAT)
+
+    def sources(self) -> tuple[Rows, dict[str, Column]]:
+        rows, columns = {}, {}
+        with self._reading():
+            group: Any = self._root["sources"]
+            for name in group.attrs["columns"]:
+                values, about = group[name][:], group[name].attrs
+                rows[name] = np.array(values.tolist(), str) if values.dtype.kind == "T" else values
+                columns[name] = Column(*(about.get(k, "") for k in ("description", "units", "ucd")))
+        return rows, columns
+
+    def cutouts(self, names: tuple[str, ...]) -> dict[str, Any]:
+        """Arrays that are read only where they are indexed."""
+        with self._reading():
+            return {name: self._root[f"cutouts/{name}"] for name in names}
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, KeyError, RuntimeError) as error:
+            raise RgscaleError(
+                f"{self.path}: this is not a whole rgscale store. Make it with `rgscale preprocess`."
+            ) from error
