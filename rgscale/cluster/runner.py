@@ -75,14 +75,18 @@ def start_runner(resources: Resources) -> Iterator[Runner]:
         yield Runner(workers, stack.enter_context(Progress(resources.progress)), client)
 
 
+def memory_bytes(size: str | int) -> int:
+    try:
+        return int(parse_bytes(size))
+    except ValueError:
+        raise RgscaleError(f"--memory is {size!r}. Give a size such as 4GB.") from None
+
+
 def _local_workers(resources: Resources) -> int:
     workers = resources.workers or CPU_COUNT
     if resources.memory is None:
         return workers
-    try:
-        budget = parse_bytes(resources.memory)
-    except ValueError:
-        raise RgscaleError(f"--memory is {resources.memory!r}. Give a size such as 4GB.") from None
+    budget = memory_bytes(resources.memory)
     each = TILE_BYTES_A_PIXEL * max(resources.tile, 1500) ** 2
     if budget < BASE_BYTES + each:
         least = (BASE_BYTES + each) / 1e6

@@ -58,8 +58,8 @@ STORE_COLUMNS = {
 SUPPLIED = "manual_"  # Before a feature's name, for the label table's own value.
 
 
-def probability_name(label: str) -> str:
-    return "p_" + re.sub(r"\W+", "_", label.lower())
+def column_suffix(label: str) -> str:
+    return re.sub(r"\W+", "_", label.lower())
 
 
 def probability_column(label: str) -> Column:

@@ -60,3 +60,7 @@ def _walk(folder: Path) -> Iterator[Path]:
             yield from [path] * path.name.lower().endswith(IMAGE_SUFFIXES)
         elif not folder.resolve().is_relative_to(path.resolve()):
             yield from _walk(path)
+
+
+def is_store(path: Path) -> bool:
+    return path.suffix == ".zarr" or (path / "zarr.json").is_file()

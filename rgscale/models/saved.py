@@ -7,13 +7,12 @@ import zipfile
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from rgscale.core.errors import RgscaleError
-from rgscale.core.files import check_format
+from rgscale.core.files import atomically, check_format, save_json
 from rgscale.core.view import View
 from rgscale.models.architecture import Architecture
 
@@ -38,22 +37,34 @@ class Model:
             self._threads.interpreter.allocate_tensors()
         interpreter = self._threads.interpreter
         entry = interpreter.get_input_details()[0]["index"]
-        result = interpreter.get_output_details()[0]["index"]
-        answers = np.empty((len(images), len(self.architecture.classes)), np.float32)
+        result = interpreter.get_output_details()[0]
+        answers = np.empty((len(images), result["shape"][1]), np.float32)
         for index in range(len(images)):
             interpreter.set_tensor(entry, images[index : index + 1])
             interpreter.invoke()
-            answers[index] = interpreter.get_tensor(result)[0]
+            answers[index] = interpreter.get_tensor(result["index"])[0]
         return answers
 
 
-def describe_model(architecture: Architecture, feature_scale: np.ndarray) -> dict[str, Any]:
-    return {
+def save_model(
+    folder: Path,
+    architecture: Architecture,
+    weights: list[np.ndarray],
+    graph: bytes,
+    feature_scale: np.ndarray,
+    card: str,
+) -> None:
+    description = {
         "format": FORMAT,
         "architecture": asdict(architecture),
         "feature_scale": feature_scale.tolist(),
-        "calibration": None,
+        "graph_sha256": hashlib.sha256(graph).hexdigest(),
     }
+    with atomically(folder) as staged:
+        save_json(staged / DESCRIPTION, description)
+        (staged / GRAPH).write_bytes(graph)
+        np.savez(staged / WEIGHTS, *weights)
+        (staged / CARD).write_text(card, "utf-8")
 
 
 def load_model(folder: Path | None = None) -> Model:

@@ -19,7 +19,7 @@ from rgscale.core.flags import Flag
 from rgscale.core.rows import Rows, count, take, take_or_blank
 from rgscale.core.settings import Resources, Settings
 from rgscale.io.catalogue import as_table, check_suffix, write_table
-from rgscale.io.inputs import Inputs, StrPath, as_list
+from rgscale.io.inputs import Inputs, StrPath, as_list, is_store
 from rgscale.models.saved import Model, load_model
 from rgscale.pipelines.cutting import probabilities
 from rgscale.pipelines.survey import absolute, split_options, survey_images
@@ -73,10 +73,6 @@ def classify(
     return table
 
 
-def is_store(path: Path) -> bool:
-    return path.suffix == ".zarr" or (path / "zarr.json").is_file()
-
-
 def _classify_store(
     inputs: list[str], piece: Path, job: Job, resources: Resources, about_model: dict[str, str]
 ) -> Table:
@@ -128,7 +124,7 @@ def _catalogue(
     best = np.array(classes)[np.nan_to_num(chances).argmax(axis=1)] if count(rows) else np.array([], str)
     added, about = {"label": np.where(blank, "", best)}, dict(COLUMNS)
     for label, values in zip(classes, chances.T, strict=True):
-        name = registry.probability_name(label)
+        name = "p_" + registry.column_suffix(label)
         added[name], about[name] = values, registry.probability_column(label)
     names = [name for name in rows if name not in STORE_COLUMNS or name == "fold"]
     names[names.index("flags") : names.index("flags")] = added

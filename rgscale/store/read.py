@@ -11,13 +11,13 @@ import zarr
 from rgscale.core.columns import Column
 from rgscale.core.errors import RgscaleError
 from rgscale.core.files import check_format
-from rgscale.core.rows import Rows
+from rgscale.core.rows import Rows, take
 from rgscale.store.write import FORMAT, FORMAT_KEY
 
 
 class Store:
-    def __init__(self, path: Path) -> None:
-        self.path = path.absolute()
+    def __init__(self, path: Path, called: Path | None = None) -> None:
+        self.path, self.name = path.absolute(), called or path
         with self._reading():
             self._root = zarr.open_group(self.path, mode="r", use_consolidated=True)
             self.provenance: dict[str, Any] = dict(self._root.attrs)
@@ -33,6 +33,15 @@ class Store:
                 columns[name] = Column(*(about.get(k, "") for k in ("description", "units", "ucd")))
         return rows, columns
 
+    def labelled(self) -> Rows:
+        rows, _ = self.sources()
+        if "label" not in rows:
+            raise RgscaleError(
+                f"{self.name}: it has no labels. Preprocess it with --labels TABLE, or put the "
+                "cutouts in a folder for each class."
+            )
+        return take(rows, rows["label"] != "")
+
     def cutouts(self, names: tuple[str, ...]) -> dict[str, Any]:
         """Arrays that are read only where they are indexed."""
         with self._reading():
@@ -44,5 +53,5 @@ class Store:
             yield
         except (OSError, ValueError, KeyError, RuntimeError) as error:
             raise RgscaleError(
-                f"{self.path}: this is not a whole rgscale store. Make it with `rgscale preprocess`."
+                f"{self.name}: this is not a whole rgscale store. Make it with `rgscale preprocess`."
             ) from error

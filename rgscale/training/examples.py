@@ -19,10 +19,6 @@ class Examples:
     features: np.ndarray
     splits: dict[str, np.ndarray]  # The galaxies of `train`, `validation` and `test`.
 
-    @property
-    def in_memory(self) -> bool:
-        return isinstance(self.stamps["cutout"], np.ndarray)
-
     def read(self, galaxies: np.ndarray, names: tuple[str, ...]) -> Rows:
         return {name: self.stamps[name][self.rows[galaxies]] for name in names}
 

@@ -38,6 +38,8 @@ def fit(network: keras.Model, examples: Examples, recipe: Recipe, seed: int) -> 
         train_losses.append(np.mean(losses))
         if not np.isfinite(train_losses[-1]):
             raise FloatingPointError("the loss is no longer finite; lower learning_rate")
+        if not len(validation.galaxies):
+            continue
         answers = predict(network, validation, recipe.batch_size)
         truth = take(targets, validation.galaxies)
         validation_losses.append(float(network.compute_loss(y=truth, y_pred=answers)))

@@ -1,0 +1,3 @@
+from rgscale.cli.main import main
+
+main()

@@ -1,0 +1,155 @@
+"""The commands."""
+
+import logging
+import os
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option, Typer
+
+import rgscale
+from rgscale.cli.options import Inputs, Model, Overwrite, Workers, with_chain_options
+from rgscale.core.columns import CLASSES
+
+app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+_DATA = "A labelled store, or a folder of labelled cutouts."
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"rgscale {rgscale.__version__}")
+        raise Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Radio survey images in, a catalogue of galaxies classed as Compact, FRI, FRII or Bent out."""
+
+
+@app.command()
+def demo(overwrite: Overwrite = False) -> None:
+    """Simulate a field, classify it, and draw it, in this folder."""
+    table = rgscale.demo(overwrite=overwrite, progress=True)
+    print(_census(table))
+    for name, path in table.meta["files"].items():
+        print(f"{name:>9}: {path}")
+
+
+@app.command()
+@with_chain_options
+def classify(
+    inputs: Inputs,
+    out: Annotated[Path, Option(help="The catalogue: .fits, .xml, .vot, .csv, .ecsv or .parquet.")],
+    model: Model = None,
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> None:
+    """Find and classify the sources of images, or classify a store's."""
+    table = rgscale.classify(inputs, out, model=model, overwrite=overwrite, progress=True, **options)
+    print(f"{out}: {_census(table)}")
+
+
+@app.command()
+@with_chain_options
+def preprocess(
+    inputs: Inputs,
+    out: Annotated[Path, Option(metavar="STORE.zarr", help="The store to write.")],
+    labels: Annotated[Path | None, Option(help="A table of labels, by file or position.")] = None,
+    label_column: Annotated[str | None, Option(help="Its column of labels, if not `label`.")] = None,
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> None:
+    """Write images' sources, cutouts, masks and features to a Zarr store."""
+    options |= {"labels": labels, "label_column": label_column, "overwrite": overwrite}
+    sources = rgscale.preprocess(inputs, out, progress=True, **options)
+    cut, labelled = sources["cutout_index"].values >= 0, sources.get("label", "") != ""
+    total = 0 if labelled is False else int(labelled.sum())
+    print(f"{out}: {len(cut)} sources, {cut.sum()} with cutouts, {total} labelled")
+
+
+@app.command()
+def tune(
+    out: Annotated[Path, Option(metavar="RUN", help="The run's folder.")],
+    grid: Annotated[
+        str, Option(help="rotation, guidance, thresholding, xor, finetune, shipped or a TOML file.")
+    ],
+    data: Annotated[Path | None, Argument(help=_DATA)] = None,
+    seeds: Annotated[int | None, Option(help="Seeds for each network: 20, or the grid's.")] = None,
+    epochs: Annotated[int | None, Option(help="The most epochs, in place of the grid's.")] = None,
+    backbone: Annotated[str | None, Option(help="small, compact or paper.")] = None,
+    from_model: Annotated[
+        str | None, Option("--from", metavar="MODEL", help="Fine-tune this model, or `shipped`.")
+    ] = None,
+    address: Annotated[str | None, Option(metavar="RAY", help="Join this Ray cluster.")] = None,
+    workers: Workers = None,
+    memory: Annotated[
+        str | None, Option(metavar="SIZE", help="Stream cutouts that take more than this.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a grid of networks at many seeds on Ray Tune, and save the best."""
+    rgscale.tune(**locals(), progress=True)
+    print((out / "summary.md").read_text("utf-8").split("\n## precision")[0])
+    print(f"The whole run is in {out}.")
+
+
+@app.command()
+def evaluate(
+    data: Annotated[Path, Argument(help=_DATA)],
+    model: Model = None,
+    fold: Annotated[str | None, Option(help="A fold, or `all`. By default `test`, if any.")] = None,
+    workers: Workers = None,
+) -> None:
+    """Score a model on labelled data."""
+    table = rgscale.evaluate(data, model=model, fold=fold, workers=workers, progress=True)
+    scores, (low, high) = table.meta, table.meta["accuracy_interval"]
+    print(f"fold {scores['fold']}: {scores['count']} galaxies")
+    print(f"accuracy {scores['accuracy']:.2%} (95% interval {low:.1%} to {high:.1%})")
+    for name in ("balanced_accuracy", "macro_f1", "macro_f1_paper"):
+        print(f"{name} {scores[name]:.4f}")
+    print("", *table.pformat(), sep="\n")
+
+
+@app.command()
+def simulate(
+    out: Annotated[Path, Option(metavar="FIELD.fits", help="The image. Its truth goes beside it.")],
+    survey: Annotated[str, Option(metavar="first|askap", help="The survey to resemble.")] = "first",
+    size: Annotated[int, Option(metavar="PIXELS", help="The image's side.")] = 2048,
+    seed: Annotated[int, Option(help="The same seed gives the same field.")] = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make a synthetic field, with a table of the truth."""
+    truth = rgscale.simulate(out, survey=survey, size=size, seed=seed, overwrite=overwrite)
+    print(f"{out}: {_census(truth)}; listed in {truth.meta['file']}")
+
+
+def _census(table: Any) -> str:
+    counts = Counter(label or "unlabelled" for label in table["label"].tolist())
+    labels = [name for name in dict.fromkeys([*CLASSES, *counts]) if counts[name]]
+    detail = ", ".join(f"{counts[name]} {name}" for name in labels)
+    return f"{len(table)} sources" + f" ({detail})" * bool(detail)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since a progress bar swaps the stream while it shows.
+        print(record.getMessage(), file=sys.stderr)
+
+
+def main() -> None:
+    # The workers are the parallelism; library thread pools would only cost start-up.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    log = logging.getLogger("rgscale")
+    log.addHandler(_Messages())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app()
+    except (rgscale.RgscaleError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,20 @@
+"""The labelled data that `tune` and `evaluate` take."""
+
+from pathlib import Path
+
+from rgscale.core.errors import RgscaleError
+from rgscale.io.inputs import is_store
+from rgscale.pipelines.preprocess import preprocess
+from rgscale.store.read import Store
+
+
+def labelled_store(
+    data: Path, made_at: Path, workers: int | None, progress: bool, overwrite: bool = False
+) -> Store:
+    """The store itself, or one made from a folder of cutouts."""
+    if is_store(data):
+        return Store(data)
+    if not data.is_dir():
+        raise RgscaleError(f"{data}: no such folder. Give a store, or a folder of labelled cutouts.")
+    preprocess(data, made_at, cutouts=True, workers=workers, progress=progress, overwrite=overwrite)
+    return Store(made_at, called=data)

@@ -1,0 +1,115 @@
+"""From a labelled store to examples."""
+
+import hashlib
+import logging
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from rgscale.core.columns import CLASSES, SUPPLIED, column_suffix
+from rgscale.core.errors import RgscaleError, listed, naming
+from rgscale.core.rows import Rows, count, take
+from rgscale.core.stamps import FEATURES, PAPER_SIDE, SCALARS
+from rgscale.io.labels import known_class
+from rgscale.io.sky import unit_vectors
+from rgscale.store.read import Store
+from rgscale.training.examples import Examples
+from rgscale.training.grid import GridFile
+from rgscale.training.split import TEST, VALIDATION, split_galaxies
+
+log = logging.getLogger(__name__)
+
+READ_AT_ONCE = 256
+
+
+def load_examples(
+    store: Store, grid: GridFile, trained_classes: tuple[str, ...] = ()
+) -> tuple[Examples, Rows, str]:
+    """Examples that stream from the store, a table of the split, and a digest of their content."""
+    rows = store.labelled()
+    with naming(store.name):
+        rows = take(rows, rows["cutout_index"] >= 0)
+        classes = _classes(rows["label"], grid.classes, trained_classes)
+        stamps = store.cutouts(("cutout", "mask", *SCALARS))
+        stamps |= {name: stamps[name][:] for name in SCALARS}
+        prints = _fingerprints(stamps["cutout"], rows["cutout_index"])
+        width = np.sqrt(rows["beam_major"] * rows["beam_minor"])
+        width *= PAPER_SIDE / stamps["beam_pixels"][rows["cutout_index"]]
+        pairs = np.concatenate([_copies(prints), _neighbours(rows, width)])
+        folds = rows.get("fold", np.full(count(rows), ""))
+        chosen = {VALIDATION: grid.validation_fold, TEST: grid.test_fold}
+        names = rows["name"].tolist()
+        splits = split_galaxies(rows["label"], folds, pairs, names, chosen, grid.split_seed)
+    labels = np.array([classes.index(label) for label in rows["label"].tolist()])
+    features = np.column_stack([_feature(rows, name) for name in FEATURES])
+    table = {name: rows[name] for name in ("source_id", "name", "label")}
+    table["split"] = np.full(count(rows), "dropped", "U10")
+    for split, galaxies in splits.items():
+        table["split"][galaxies] = split
+    content = hashlib.sha256(repr(classes).encode())
+    for values in (prints, labels, features, table["split"]):
+        content.update(values.tobytes())
+    examples = Examples(stamps, rows["cutout_index"], classes, labels, features, splits)
+    return examples, table, content.hexdigest()
+
+
+def in_memory(examples: Examples, names: set[str], budget: float) -> Examples:
+    """The examples with their own cutouts loaded, if the named arrays fit in `budget` bytes."""
+    stamps = {name: examples.stamps[name] for name in names}
+    each = sum(array.dtype.itemsize * np.prod(array.shape[1:]) for array in stamps.values())
+    if each * len(examples.rows) > budget:
+        log.info("The cutouts are too large to hold in memory, so trials read them from the store.")
+        return examples
+    return replace(examples, stamps=take(stamps, examples.rows), rows=np.arange(len(examples.rows)))
+
+
+def _classes(
+    labels: np.ndarray, declared: list[str] | None, trained: tuple[str, ...]
+) -> tuple[str, ...]:
+    found = set(labels.tolist())
+    allowed = tuple(dict.fromkeys(known_class(name) or name for name in declared or ()))
+    if not allowed and found & set(trained):
+        allowed = trained
+    if allowed and (unknown := found - set(allowed)):
+        raise RgscaleError(
+            f"unknown label {listed(map(repr, sorted(unknown)))}: the classes are {listed(allowed)}. "
+            "Correct the labels, or list every class under `classes` in a grid file."
+        )
+    classes = allowed or (*(name for name in CLASSES if name in found), *sorted(found - set(CLASSES)))
+    if len(found) < 2:
+        raise RgscaleError(f"it has only the class {listed(found)}. Label at least two classes.")
+    suffix, uses = Counter(map(column_suffix, classes)).most_common(1)[0]
+    if uses > 1:
+        alike = listed(repr(name) for name in classes if column_suffix(name) == suffix)
+        raise RgscaleError(f"the labels {alike} differ only in punctuation. Respell them.")
+    return classes
+
+
+def _feature(rows: Rows, name: str) -> np.ndarray:
+    supplied = rows.get(SUPPLIED + name, rows[name])
+    return np.where(np.isnan(supplied), rows[name], supplied)
+
+
+def _fingerprints(cutouts: Any, indices: np.ndarray) -> np.ndarray:
+    """Equal for copies of a cutout, even turned or mirrored ones."""
+    prints = []
+    for start in range(0, len(indices), READ_AT_ONCE):
+        for cutout in cutouts[indices[start : start + READ_AT_ONCE]]:
+            prints.append(hashlib.sha256(np.sort(cutout[cutout > 0])).hexdigest()[:24])
+    return np.array(prints)
+
+
+def _copies(prints: np.ndarray) -> np.ndarray:
+    kinds = np.unique(prints, return_inverse=True)[1]
+    return KDTree(kinds[:, None]).query_pairs(0.5, output_type="ndarray")
+
+
+def _neighbours(rows: Rows, width: np.ndarray) -> np.ndarray:
+    placed = np.flatnonzero(np.isfinite(rows["cutout_ra"] + rows["cutout_dec"]))
+    points = unit_vectors(rows["cutout_ra"], rows["cutout_dec"])
+    pairs = placed[KDTree(points[placed]).query_pairs(width.max(), output_type="ndarray")]
+    distance = np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1)
+    return pairs[distance <= width[pairs].max(axis=1)]
