@@ -18,6 +18,17 @@ from rgscale.training.task import Outcome, Task, Trial
 RETRIES = 2
 
 
+class _AfterEachTrial(tune.Callback):
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._action = action
+
+    def on_trial_complete(self, *_: Any, **__: Any) -> None:
+        self._action()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune pickles its callbacks for a kind of restore that is never used here.
+
+
 def run_trials(
     task: Task,
     trials: Sequence[Trial],
@@ -33,10 +44,9 @@ def run_trials(
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     finished = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
 
-    class Collector(tune.Callback):
-        def on_trial_complete(self, *_: Any, **__: Any) -> None:
-            for index, outcome in finished.get_nowait_batch(finished.size()):
-                on_finish(trials[index], outcome)
+    def collect() -> None:
+        for index, outcome in finished.get_nowait_batch(finished.size()):
+            on_finish(trials[index], outcome)
 
     # The task goes into Ray's shared memory once, and from there to each node once.
     shared = {"task": task, "trials": trials, "finished": finished, "cores": int(share["CPU"])}
@@ -50,7 +60,7 @@ def run_trials(
             run_config=tune.RunConfig(
                 storage_path=scratch,
                 verbose=0,
-                callbacks=[Collector()],
+                callbacks=[_AfterEachTrial(collect)],
                 failure_config=tune.FailureConfig(max_failures=RETRIES),
             ),
         ).fit()

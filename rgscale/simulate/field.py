@@ -1,0 +1,90 @@
+"""A field's pixels, painted a strip at a time so that any size fits in memory."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import correlate1d
+
+from rgscale.core.beam import FWHM_SIGMAS
+from rgscale.core.jit import kernel
+from rgscale.simulate.surveys import Survey
+
+STRIP_PIXELS = 2**22
+BLOB_SIGMAS = 5.5
+SIDELOBE_BEAMS = 30
+NOISE_SWING = 0.15
+
+
+@dataclass(frozen=True)
+class Field:
+    survey: Survey
+    side: int
+    seed: int
+
+    def rms(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The noise swells between pointings, which lie about 300 beams apart."""
+        wave = 2 * math.pi * self.survey.pixel / (300 * self.survey.beam.major)
+        across, down = np.sin(wave * x + self.seed), np.cos(0.8 * wave * y + self.seed)
+        return np.asarray(self.survey.noise * (1 + NOISE_SWING * (across + down)), np.float32)
+
+    def strips(self, blobs: np.ndarray) -> Iterator[np.ndarray]:
+        """`blobs` has a row of x, y, sigma and flux for each."""
+        width = self.survey.beam.major / self.survey.pixel
+        sigma = width / FWHM_SIGMAS
+        peaks = blobs[:, 3] * sigma**2 / (sigma**2 + blobs[:, 2] ** 2)
+        seen = np.column_stack([blobs[:, :2], np.hypot(blobs[:, 2], sigma), peaks])
+        dazzling = seen[peaks * self.survey.sidelobe > self.survey.noise / 2]
+        top = 0
+        for strip in self._unit_noise(sigma):
+            strip *= self.rms(np.arange(self.side), np.arange(top, top + len(strip))[:, None])
+            _add_blobs(strip, top, seen)
+            _add_sidelobes(strip, top, dazzling, width, self.survey.sidelobe, self.survey.spokes)
+            top += len(strip)
+            yield strip
+
+    def _unit_noise(self, sigma: float) -> Iterator[np.ndarray]:
+        """An interferometer's noise has the beam itself as its autocorrelation."""
+        half = math.ceil(3 * sigma)
+        taps = np.exp(-((np.arange(-half, half + 1) / sigma) ** 2))
+        taps /= np.linalg.norm(taps)
+        rng = np.random.default_rng([self.seed, 1])
+        white = rng.standard_normal((2 * half, self.side + 2 * half), np.float32)
+        rows = max(1, STRIP_PIXELS // self.side)
+        for top in range(0, self.side, rows):
+            fresh = rng.standard_normal((min(rows, self.side - top), white.shape[1]), np.float32)
+            white = np.concatenate([white[-2 * half :], fresh])
+            smooth = correlate1d(white, taps, 0)[half:-half]
+            yield correlate1d(smooth, taps, 1)[:, half:-half].copy()
+
+
+@kernel
+def _span(centre: float, reach: float, size: int) -> range:
+    return range(max(0, int(centre - reach)), min(size, int(centre + reach) + 2))
+
+
+@kernel
+def _add_blobs(strip: np.ndarray, top: int, blobs: np.ndarray) -> None:
+    for blob in blobs:
+        x0, y0, sigma, peak = blob[0], blob[1] - top, blob[2], blob[3]
+        for y in _span(y0, BLOB_SIGMAS * sigma, strip.shape[0]):
+            for x in _span(x0, BLOB_SIGMAS * sigma, strip.shape[1]):
+                strip[y, x] += peak * math.exp(-((x - x0) ** 2 + (y - y0) ** 2) / (2 * sigma**2))
+
+
+@kernel
+def _add_sidelobes(
+    strip: np.ndarray, top: int, blobs: np.ndarray, width: float, level: float, spokes: bool
+) -> None:
+    for blob in blobs:
+        x0, y0, peak = blob[0], blob[1] - top, blob[3]
+        for y in _span(y0, SIDELOBE_BEAMS * width, strip.shape[0]):
+            for x in _span(x0, SIDELOBE_BEAMS * width, strip.shape[1]):
+                beams, turn = math.hypot(x - x0, y - y0) / width, math.atan2(y - y0, x - x0)
+                envelope = min(beams / 4, 1) ** 4 * max(1 - beams / SIDELOBE_BEAMS, 0) ** 2
+                if spokes:
+                    envelope *= math.exp(-((beams * math.cos(3 * turn) / 3) ** 2) * 2)
+                else:
+                    envelope *= 0.65 + 0.35 * math.cos(5 * turn + x0)
+                strip[y, x] += level * peak * envelope * math.cos(2 * math.pi * beams / 4)
