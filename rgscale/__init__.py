@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 else:
     # Python binds a subpackage to its parent on first import. Doing that now leaves the name free.
     import_module("rgscale.simulate")
-    del simulate  # noqa: F821
+    del simulate
 
 __version__ = "0.1.0"
 __all__ = [

@@ -51,7 +51,9 @@ def classify(
     **options: Any,
 ) -> None:
     """Find and classify the sources of images, or classify a store's."""
-    table = rgscale.classify(inputs, out, model=model, overwrite=overwrite, progress=True, **options)
+    table = rgscale.classify(
+        inputs, out, model=model, overwrite=overwrite, progress=True, **options
+    )
     print(f"{out}: {_census(table)}")
 
 
@@ -61,7 +63,9 @@ def preprocess(
     inputs: Inputs,
     out: Annotated[Path, Option(metavar="STORE.zarr", help="The store to write.")],
     labels: Annotated[Path | None, Option(help="A table of labels, by file or position.")] = None,
-    label_column: Annotated[str | None, Option(help="Its column of labels, if not `label`.")] = None,
+    label_column: Annotated[
+        str | None, Option(help="Its column of labels, if not `label`.")
+    ] = None,
     overwrite: Overwrite = False,
     **options: Any,
 ) -> None:

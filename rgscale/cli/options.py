@@ -37,14 +37,20 @@ _SHARED: dict[str, tuple[Any, str | None, str, str]] = {
 
 def with_chain_options(command: Callable[..., None]) -> Callable[..., None]:
     """Show a command's `**options` to Typer as the options of the chain."""
-    defaults = {field.name: field.default for kind in (Settings, Resources) for field in fields(kind)}
+    defaults = {
+        field.name: field.default for kind in (Settings, Resources) for field in fields(kind)
+    }
     signature = inspect.signature(command)
     parameters = list(signature.parameters.values())[:-1]
     for name, (kind, metavar, panel, text) in _SHARED.items():
         flag = "--" + name.replace("_", "-")
-        annotation = Annotated[kind, Option(flag, metavar=metavar, help=text, rich_help_panel=panel)]  # type: ignore[valid-type]
+        annotation = Annotated[
+            kind, Option(flag, metavar=metavar, help=text, rich_help_panel=panel)
+        ]  # type: ignore[valid-type]
         keyword = inspect.Parameter.KEYWORD_ONLY
-        parameters.append(inspect.Parameter(name, keyword, default=defaults[name], annotation=annotation))
+        parameters.append(
+            inspect.Parameter(name, keyword, default=defaults[name], annotation=annotation)
+        )
     command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return command

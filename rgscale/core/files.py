@@ -41,7 +41,9 @@ def remove(path: Path) -> None:
 
 def refuse_existing(path: Path, overwrite: bool) -> None:
     if path.exists() and not overwrite:
-        raise RgscaleError(f"{path} exists. Choose another name, or give --overwrite to replace it.")
+        raise RgscaleError(
+            f"{path} exists. Choose another name, or give --overwrite to replace it."
+        )
 
 
 def check_format(path: Path, kind: str, version: object, supported: int) -> None:

@@ -13,8 +13,9 @@ from rgscale.finding.fragments import Fragments, is_seed
 
 # A source is resolved if it departs from the fitted beam by more than noise and a tolerance
 # for smearing allow, either in one pixel or in its summed flux.
-PIXEL_SIGMAS, PIXEL_TOLERANCE = 4.5, 0.08
+PIXEL_SIGMAS, PIXEL_TOLERANCE = 4.0, 0.08
 EXCESS_SIGMAS, EXCESS_TOLERANCE = 2.0, 0.2
+FIT_SCATTER = 1.15  # Of a beam's amplitude fitted in beam-correlated noise, in sigmas.
 
 
 class Islands(NamedTuple):
@@ -45,6 +46,10 @@ def merge_fragments(
     return Islands(table, pixels, int(searched["area"].sum()))
 
 
+def allowed_residual(rms: np.ndarray, amplitude: np.ndarray) -> np.ndarray:
+    return np.hypot(PIXEL_SIGMAS * rms, PIXEL_TOLERANCE * amplitude)
+
+
 def _measure(pixels: Rows, brightest: Rows, fit: Rows, beam: PixelBeam, grow_sigma: float) -> Rows:
     island, value = pixels["island"], pixels["value"].astype(float)
     peak, rms, amplitude = brightest["value"], brightest["rms"], fit["amplitude"]
@@ -58,7 +63,7 @@ def _measure(pixels: Rows, brightest: Rows, fit: Rows, beam: PixelBeam, grow_sig
     count, summed, modelled = np.bincount(island), total(value), total(model)
     sum_error = rms * np.sqrt(count * beam.area)
     excess = summed - modelled
-    allowed = np.hypot(PIXEL_SIGMAS * rms, PIXEL_TOLERANCE * amplitude)
+    allowed = allowed_residual(rms, amplitude)
     resolved = total(abs(value - model) > allowed[island]) > 0
     resolved |= excess > np.hypot(EXCESS_SIGMAS * sum_error, EXCESS_TOLERANCE * modelled)
     # The fit is the better estimate until the pixels show flux that it misses.
@@ -73,7 +78,9 @@ def _measure(pixels: Rows, brightest: Rows, fit: Rows, beam: PixelBeam, grow_sig
         "y": np.where(fitted, fit_y, fit_y + total(value * dy) / summed),
         "peak_flux": np.where(fitted, amplitude, peak),
         "total_flux": np.where(fitted, amplitude, corrected / beam.area),
-        "total_flux_err": np.where(fitted, rms, sum_error / beam.area * corrected / summed),
+        "total_flux_err": np.where(
+            fitted, FIT_SCATTER * rms, sum_error / beam.area * corrected / summed
+        ),
         "rms": rms,
         "background": fit["background"],
         "depth": depth,

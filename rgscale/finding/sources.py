@@ -9,12 +9,13 @@ from rgscale.core.components import brightest_of_each
 from rgscale.core.flags import FAINT_SIGMA, Flag
 from rgscale.core.jit import kernel
 from rgscale.core.rows import Rows, take
+from rgscale.finding.blends import split_blends
 from rgscale.finding.islands import Islands
 from rgscale.finding.join import join_islands
 
 _ANGLES = np.arange(24) * np.pi / 24  # The widest of these spans is within 0.3% of the largest.
 _AXES = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)])
-CENTRE_SCATTER = 1.1  # Of a beam fitted in correlated noise, over its sigma / signal-to-noise.
+CENTRE_SCATTER = 1.1  # Of the centre in sigmas of the source, over the relative error of its flux.
 
 
 class Sources(NamedTuple):
@@ -24,9 +25,8 @@ class Sources(NamedTuple):
     pixels: Rows  # x, y and `source`.
 
 
-def measure_sources(islands: Islands, beam: PixelBeam) -> Sources:
-    parts, pixels = islands.table, islands.pixels
-    owner = join_islands(islands, beam)
+def measure_sources(islands: Islands, beam: PixelBeam, seed_sigma: float) -> Sources:
+    (parts, pixels, _), owner = split_blends(islands, join_islands(islands, beam), beam, seed_sigma)
     source = owner[pixels["island"]]
     brightest = take(parts, brightest_of_each(owner, parts["peak_flux"]))
 

@@ -93,7 +93,9 @@ def join_labels(sources: Rows, labels: Rows, table: UserTable, by_file: np.ndarr
         log.warning("%s: labels that match no source: %s", table.path, listed(unmatched))
     if conflicts:
         names = listed(sources["name"][sorted(conflicts)])
-        log.warning("%s: sources left unlabelled, since their labels conflict: %s", table.path, names)
+        log.warning(
+            "%s: sources left unlabelled, since their labels conflict: %s", table.path, names
+        )
     joined = take_or_blank(labels, chosen)
     del joined["file"]
     for axis in ("ra", "dec"):

@@ -22,7 +22,9 @@ def parse_text(text: str, is_header: Callable[[Sequence[str]], bool]) -> Table |
     lines = re.split(r"\r\n|\r|\n", text)
     for start, line in enumerate(lines[:HEADER_LINES]):
         for separator in SEPARATORS:
-            names = next(_split([re.sub("^#+", lambda hashes: " " * len(hashes[0]), line)], separator))
+            names = next(
+                _split([re.sub("^#+", lambda hashes: " " * len(hashes[0]), line)], separator)
+            )
             if not is_header(names):
                 continue
             try:

@@ -95,6 +95,8 @@ def average_views(network: keras.Model, views: int) -> keras.Model:
 def copy_backbone(source: keras.Model, target: keras.Model) -> None:
     """Give a network with other heads the same start. Only backbones hold these two layers."""
     kinds = layers.Conv2D, layers.BatchNormalization
-    old, new = ([layer for layer in net.layers if isinstance(layer, kinds)] for net in (source, target))
+    old, new = (
+        [layer for layer in net.layers if isinstance(layer, kinds)] for net in (source, target)
+    )
     for trained, fresh in zip(old, new, strict=True):
         fresh.set_weights(trained.get_weights())

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import threading
 import zipfile
 from dataclasses import asdict, dataclass
@@ -19,6 +20,7 @@ from rgscale.models.architecture import Architecture
 FORMAT = 1
 SHIPPED = Path(__file__).parent / "shipped"
 DESCRIPTION, GRAPH, WEIGHTS, CARD = "model.json", "graph.tflite", "weights.npz", "card.md"
+_LOADING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ def load_model(folder: Path | None = None) -> Model:
     if (folder / "model" / DESCRIPTION).exists():
         folder /= "model"
     try:
-        return _load(folder.absolute(), (folder / DESCRIPTION).stat().st_mtime_ns)
+        with _LOADING:
+            return _load(folder.absolute(), (folder / DESCRIPTION).stat().st_mtime_ns)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise RgscaleError(
             f"{folder}: this is not a whole rgscale model. Give the folder that `rgscale tune` "
@@ -91,9 +94,20 @@ def _load(folder: Path, _modified: int) -> Model:
     graph = (folder / GRAPH).read_bytes()
     if hashlib.sha256(graph).hexdigest() != description["graph_sha256"]:
         raise ValueError("the graph is damaged")
+    _silence_greeting(graph)
     fingerprint = hashlib.sha256(text).hexdigest()[:16]
     scale = description["feature_scale"]
     return Model(folder, Architecture(**fields), scale, graph, fingerprint, threading.local())
+
+
+def _silence_greeting(graph: bytes) -> None:
+    """LiteRT's C++ announces itself on standard error, once a process, and has no switch."""
+    with open(os.devnull, "wb") as sink, open(os.dup(2), "wb") as original:
+        os.dup2(sink.fileno(), 2)
+        try:
+            Interpreter(model_content=graph, num_threads=1).allocate_tensors()
+        finally:
+            os.dup2(original.fileno(), 2)
 
 
 def load_weights(path: Path) -> list[np.ndarray]:

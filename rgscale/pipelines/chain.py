@@ -45,7 +45,9 @@ class Chain:
     def _plan(self, stamps: dict[str, str]) -> tuple[list[str], list[str]]:
         """Keep the output's pieces whose inputs stand, and list the fields and batches to do."""
         for key, held in self.workspace.sealed.items():
-            if self._is_done(key) and all(stamps.get(file, was) == was for file, was in held.items()):
+            if self._is_done(key) and all(
+                stamps.get(file, was) == was for file, was in held.items()
+            ):
                 self.pieces[key] = held
             else:
                 stamps = {file: stamp(Path(file)) for file in held} | stamps

@@ -121,7 +121,11 @@ def _catalogue(
     chances[rows["flags"] & Flag.UNRESOLVED.value > 0] = np.array(classes) == COMPACT
     blank = rows["flags"] & (Flag.NO_EMISSION | Flag.OUTSIDE).value > 0
     chances[blank] = np.nan
-    best = np.array(classes)[np.nan_to_num(chances).argmax(axis=1)] if count(rows) else np.array([], str)
+    best = (
+        np.array(classes)[np.nan_to_num(chances).argmax(axis=1)]
+        if count(rows)
+        else np.array([], str)
+    )
     added, about = {"label": np.where(blank, "", best)}, dict(COLUMNS)
     for label, values in zip(classes, chances.T, strict=True):
         name = "p_" + registry.column_suffix(label)

@@ -37,7 +37,9 @@ def evaluate(
         folds = sorted(set(labelled["fold"].tolist())) if "fold" in labelled else []
         fold = str(fold).lower() if fold is not None else "test" if "test" in folds else "all"
         if fold not in ("all", *folds):
-            raise RgscaleError(f"{data}: it has no fold {fold!r}. Choose from: {listed(['all', *folds])}.")
+            raise RgscaleError(
+                f"{data}: it has no fold {fold!r}. Choose from: {listed(['all', *folds])}."
+            )
         rows, _ = store.sources()
         wanted = (rows["label"] != "") & (fold == "all" or rows["fold"] == fold)
         if unknown := set(rows["label"][wanted].tolist()) - set(classes):

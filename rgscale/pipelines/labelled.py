@@ -15,6 +15,8 @@ def labelled_store(
     if is_store(data):
         return Store(data)
     if not data.is_dir():
-        raise RgscaleError(f"{data}: no such folder. Give a store, or a folder of labelled cutouts.")
+        raise RgscaleError(
+            f"{data}: no such folder. Give a store, or a folder of labelled cutouts."
+        )
     preprocess(data, made_at, cutouts=True, workers=workers, progress=progress, overwrite=overwrite)
     return Store(made_at, called=data)

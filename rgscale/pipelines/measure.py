@@ -39,7 +39,11 @@ def on_the_sky(image: Image, sources: Rows) -> Rows:
 
 
 def about_the_image(image: Image, count: int) -> Rows:
-    beam = {"beam_major": image.beam.major, "beam_minor": image.beam.minor, "beam_pa": image.beam.pa}
+    beam = {
+        "beam_major": image.beam.major,
+        "beam_minor": image.beam.minor,
+        "beam_pa": image.beam.pa,
+    }
     return {
         "file": np.full(count, str(image.path).encode(errors="backslashreplace").decode()),
         **{name: np.full(count, value, np.float32) for name, value in beam.items()},
@@ -58,7 +62,9 @@ def names(
     image: Image, ra: np.ndarray, dec: np.ndarray, x: np.ndarray, y: np.ndarray
 ) -> np.ndarray:
     if not image.sky.header:
-        return np.array([f"{image.path.stem} {a:.0f} {b:.0f}" for a, b in zip(x, y, strict=True)], str)
+        return np.array(
+            [f"{image.path.stem} {a:.0f} {b:.0f}" for a, b in zip(x, y, strict=True)], str
+        )
     return np.array([iau_name(a, b) for a, b in zip(ra.tolist(), dec.tolist(), strict=True)], str)
 
 

@@ -90,7 +90,9 @@ def _write(path: Path, survey: Survey) -> None:
     owners = np.zeros(starts[-1], found.rows["source_id"].dtype)
     owners[index[index >= 0]] = found.rows["source_id"][index >= 0]
     cutouts = {name: found.results.get(name, np.empty(0)) for name in SCALARS}
-    create_store(path, found.rows, found.columns, cutouts | {"source_id": owners}, survey.provenance)
+    create_store(
+        path, found.rows, found.columns, cutouts | {"source_id": owners}, survey.provenance
+    )
     shards = []
     for start in range(0, starts[-1], CUTOUT_SHARD):
         stop = min(start + CUTOUT_SHARD, starts[-1])
@@ -106,7 +108,9 @@ def _write(path: Path, survey: Survey) -> None:
 
 def _fill_shard(store: Path, where: slice, parts: list[Path], skip: int) -> None:
     pictures = concatenate([load_table(part, "pictures") for part in parts])
-    write_shard(store / "cutouts", where, take(pictures, slice(skip, skip + where.stop - where.start)))
+    write_shard(
+        store / "cutouts", where, take(pictures, slice(skip, skip + where.stop - where.start))
+    )
 
 
 def _link_or_copy(source: str, target: str) -> None:

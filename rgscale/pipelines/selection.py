@@ -36,8 +36,10 @@ def finder_of(image: Image, settings: Settings) -> Finder:
 
 
 def find_sources(finder: Finder, fragments: Sequence[Fragments], least_pixels: int = 1) -> Sources:
-    islands = merge_fragments(fragments, finder.shape[1], finder.beam, finder.settings, least_pixels)
-    return measure_sources(islands, finder.beam)
+    islands = merge_fragments(
+        fragments, finder.shape[1], finder.beam, finder.settings, least_pixels
+    )
+    return measure_sources(islands, finder.beam, finder.settings.seed_sigma)
 
 
 def select_field(image: Image, sources: Sources, every_source: bool) -> Selection:
@@ -78,7 +80,9 @@ def select_cutout(image: Image, settings: Settings, tile: int) -> Selection:
     sources = find_sources(finder, fragments, LEAST_CLIPPED_PIXELS if faintest else 1)
     y, x = (np.array([(side - 1) / 2]) for side in image.shape)
     ra, dec, _ = image.sky.positions(x, y)
-    rows, boxes = _centred(image, finder, sources, {"x": x, "y": y, "ra": ra, "dec": dec}, VIEW_REACH)
+    rows, boxes = _centred(
+        image, finder, sources, {"x": x, "y": y, "ra": ra, "dec": dec}, VIEW_REACH
+    )
     if not image.sky.header:
         rows["name"] = np.array([image.path.stem])
     if faintest:

@@ -50,7 +50,9 @@ def truth_path(image: Path) -> Path:
 
 def write_field(path: Path, field: Field, blobs: np.ndarray) -> fits.Header:
     survey, side = field.survey, field.side
-    header = fits.Header({"SIMPLE": True, "BITPIX": -32, "NAXIS": 2, "NAXIS1": side, "NAXIS2": side})
+    header = fits.Header(
+        {"SIMPLE": True, "BITPIX": -32, "NAXIS": 2, "NAXIS1": side, "NAXIS2": side}
+    )
     for axis, kind, sign in ((1, "RA---SIN", -1), (2, "DEC--SIN", 1)):
         header[f"CTYPE{axis}"], header[f"CRVAL{axis}"] = kind, float(survey.centre[axis - 1])
         header[f"CRPIX{axis}"], header[f"CDELT{axis}"] = (side + 1) / 2, sign * survey.pixel / 3600

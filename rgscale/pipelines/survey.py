@@ -67,7 +67,9 @@ def survey_images(
     if out.exists() and any(file.exists() and file.samefile(out) for file in files + tables):
         raise RgscaleError(f"{out} is also an input. Choose another --out.")
     if settings.catalogue and (png := next(filter(is_png, files), None)):
-        raise RgscaleError(f"{png}: a PNG has no sky coordinates. Leave it out, or drop --catalogue.")
+        raise RgscaleError(
+            f"{png}: a PNG has no sky coordinates. Leave it out, or drop --catalogue."
+        )
     catalogue = read_positions(settings.catalogue) if settings.catalogue else None
     targets = dict(zip(("ra", "dec"), catalogue.positions(), strict=True)) if catalogue else None
     used = {k: str(v) if isinstance(v, Path) else v for k, v in asdict(settings).items()}

@@ -61,11 +61,17 @@ def tune(
     plan = _plan(str(grid), epochs, backbone, start)
     is_xor = plan.file.task == "xor"
     if is_xor != (data is None):
-        need = "needs no data. Leave it out" if is_xor else "needs data. Name a labelled store or folder"
+        need = (
+            "needs no data. Leave it out"
+            if is_xor
+            else "needs data. Name a labelled store or folder"
+        )
         raise RgscaleError(f"The grid {grid} {need}.")
     all_seeds = tuple(range(seeds or plan.file.seeds))
     groups = [all_seeds] if is_xor else [(seed,) for seed in all_seeds]
-    trials = [Trial(name, group, recipe) for group in groups for name, recipe in plan.recipes.items()]
+    trials = [
+        Trial(name, group, recipe) for group in groups for name, recipe in plan.recipes.items()
+    ]
     experiment: dict[str, Any] = {
         "settings": {name: recipe.model_dump() for name, recipe in plan.recipes.items()},
         "starting weights": start and start.fingerprint,
@@ -130,7 +136,9 @@ class _Run:
             log.info("%d of %d trials are already done.", len(trials) - len(missing), len(trials))
         self.bars.add("Trials", len(missing))
         for large in (False, True):
-            alike = [t for t in missing if (getattr(t.settings, "backbone", "") == "paper") == large]
+            alike = [
+                t for t in missing if (getattr(t.settings, "backbone", "") == "paper") == large
+            ]
             share = self.machines.share(large, uses_gpu=isinstance(task, ClassifierTask))
             self.errors |= run_trials(task, alike, share, keep)
         self.trials += trials
@@ -155,7 +163,9 @@ def _plan(grid: str, epochs: int | None, backbone: str | None, start: Model | No
     overrides |= {"backbone": old.backbone, "size": view.size, "beams": view.beams}
     overrides |= {"fovea": view.fovea, "scaling": view.scaling}
     fallbacks = {"network": old.network, "dropout": old.dropout, "views": old.views}
-    return load_grid(grid, overrides, fallbacks | {"derotate": view.derotate, "masked": view.masked})
+    return load_grid(
+        grid, overrides, fallbacks | {"derotate": view.derotate, "masked": view.masked}
+    )
 
 
 def _save_best(run: _Run, task: ClassifierTask, plan: Grid) -> None:
@@ -181,7 +191,9 @@ def _save_best(run: _Run, task: ClassifierTask, plan: Grid) -> None:
     recipe, seed = best.settings.model_dump(), best.seeds[0]
     card = model_card(examples.classes, recipe, seed, counts, scores, plan.file.card)
     graph = on_a_worker(export_graph, architecture, weights)
-    save_model(run.folder.folder / MODEL, architecture, weights, graph, examples.feature_scale(), card)
+    save_model(
+        run.folder.folder / MODEL, architecture, weights, graph, examples.feature_scale(), card
+    )
 
 
 def _report(run: _Run, plan: Grid, classes: Sequence[str]) -> Table:
@@ -195,7 +207,9 @@ def _report(run: _Run, plan: Grid, classes: Sequence[str]) -> Table:
     if np.any(results["status"] == tables.DONE):
         summary = tables.summary_table(results, plan.baseline)
         write_table(summary, out / "summary.csv")
-        page = summary_page(summary, plan.baseline, "macro_f1_paper" if classes else "epochs", classes)
+        page = summary_page(
+            summary, plan.baseline, "macro_f1_paper" if classes else "epochs", classes
+        )
         (out / SUMMARY).write_text(page, "utf-8")
         arrays = tables.arrays_by_network(trials, run.outcomes)
         if classes:

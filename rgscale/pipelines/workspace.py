@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -83,7 +83,9 @@ def exclusively(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
-        raise RgscaleError(f"Another run is writing {folder}. Wait, or choose another --out.") from None
+        raise RgscaleError(
+            f"Another run is writing {folder}. Wait, or choose another --out."
+        ) from None
     except OSError as error:
         raise RgscaleError(f"{folder}: {error.strerror}. Choose another --out.") from error
     try:

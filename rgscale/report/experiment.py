@@ -19,7 +19,9 @@ Arrays = Mapping[str, Sequence[Rows]]
 
 
 @plain_text
-def draw_classifier_run(results: Table, arrays: Arrays, classes: Sequence[str], folder: Path) -> None:
+def draw_classifier_run(
+    results: Table, arrays: Arrays, classes: Sequence[str], folder: Path
+) -> None:
     _draw_violins(results, VIOLINS, folder)
     save_figure(_panels(arrays, _draw_curves), folder / "loss_curves.png")
     scored = {name: runs for name, runs in arrays.items() if "confusion" in runs[0]}
@@ -53,7 +55,9 @@ def _draw_violins(results: Table, measures: Sequence[str], folder: Path) -> None
             if np.ptp(values) > 0:
                 axes.violinplot(values, [place], widths=0.8, showextrema=False)
             low, median, high = np.percentile(values, [25, 50, 75])
-            axes.vlines([place] * 2, [values.min(), low], [values.max(), high], "k", linewidth=[1, 5])
+            axes.vlines(
+                [place] * 2, [values.min(), low], [values.max(), high], "k", linewidth=[1, 5]
+            )
             axes.plot(place, median, "o", color="white", markeredgecolor="black")
         axes.set_xticks(range(len(groups)), list(groups), rotation=30, ha="right")
         axes.set_ylabel(measure)

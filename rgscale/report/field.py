@@ -36,7 +36,9 @@ def draw_field(
     for (label, colour), row in zip(COLOURS.items(), panels, strict=True):
         own = sources[sources["label"] == label]
         ring = 40 if label == CLASSES[0] else 160
-        field.scatter(own["x"], own["y"], ring, "none", edgecolors=colour, label=f"{label}: {len(own)}")
+        field.scatter(
+            own["x"], own["y"], ring, "none", edgecolors=colour, label=f"{label}: {len(own)}"
+        )
         brightest = own[np.argsort(-own["total_flux"])]
         for index, panel in enumerate(row):
             if index < len(own):
@@ -58,7 +60,9 @@ def _draw_source(panel: Axes, read: Reader, source: Row, beam_width: float) -> N
     half = round(max(8, 0.75 * source["size"] / source["beam_major"]) * beam_width)
     x, y, label = round(source["x"]), round(source["y"]), str(source["label"])
     norm = AsinhNorm(5 * source["rms"], -source["rms"], source["peak_flux"])
-    panel.imshow(read(Region(y - half, y + half, x - half, x + half)), "magma", norm, origin="lower")
+    panel.imshow(
+        read(Region(y - half, y + half, x - half, x + half)), "magma", norm, origin="lower"
+    )
     chance = source[f"p_{column_suffix(label)}"]
     panel.set_title(f"{label} {chance:.0%}, {1e3 * source['total_flux']:.0f} mJy", fontsize=10)
     panel.spines[:].set(color=COLOURS[label], linewidth=3)

@@ -23,14 +23,24 @@ def summary_page(summary: Table, baseline: str, compared: str, classes: Sequence
             first = cells[network, "seconds"]
             seeds = f"{first['seeds']}" + f" ({first['failed']} FAILED)" * bool(first["failed"])
             own = (cells.get((network, name)) for name in shown)
-            rows.append([network, seeds, *(_with_interval(r["mean"], r["interval"]) if r else "" for r in own)])
+            rows.append(
+                [
+                    network,
+                    seeds,
+                    *(_with_interval(r["mean"], r["interval"]) if r else "" for r in own),
+                ]
+            )
         return _table(["network", "seeds", *shown], rows)
 
     sections = ["# Results", "Means over seeds, with 95% intervals.", means(HEADLINE)]
     gains = [row for (_, name), row in cells.items() if name == compared and np.isfinite(row["p"])]
     if gains:
         rows = [
-            [row["network"], _with_interval(row["gain"], row["gain_interval"], "+"), f"{row['p_holm']:.2g}"]
+            [
+                row["network"],
+                _with_interval(row["gain"], row["gain_interval"], "+"),
+                f"{row['p_holm']:.2g}",
+            ]
             for row in gains
         ]
         sections += [
@@ -40,7 +50,10 @@ def summary_page(summary: Table, baseline: str, compared: str, classes: Sequence
         ]
     if classes and "accuracy" in summary["measure"]:
         for score in ("precision", "recall", "f1"):
-            sections += [f"## {score}", means([f"{score}_{column_suffix(name)}" for name in classes])]
+            sections += [
+                f"## {score}",
+                means([f"{score}_{column_suffix(name)}" for name in classes]),
+            ]
     return "\n\n".join(sections) + "\n"
 
 
@@ -55,7 +68,9 @@ def model_card(
     galaxies = ", ".join(f"{count} {split}" for split, count in counts.items() if count)
     kept = ("accuracy", "macro_f1", "recall", "validation_")
     scored = [[name, f"{value:.4f}"] for name, value in scores.items() if name.startswith(kept)]
-    settings = [[name, str(value)] for name, value in {**recipe, "seed": seed}.items() if value is not None]
+    settings = [
+        [name, str(value)] for name, value in {**recipe, "seed": seed}.items() if value is not None
+    ]
     sections = [
         "# Model card",
         about.strip()

@@ -30,5 +30,12 @@ def draw_population(survey: Survey, side: int, rng: np.random.Generator) -> tupl
         # North is +y and east is -x.
         shape = draw_galaxy(labels[n], size[n] / survey.pixel, np.radians(90 + angle[n]), rng)
         blobs.append(shape * [[1], [1], [1], [flux[n]]] + [[x[n]], [y[n]], [0], [0]])
-    truth = {"x": x, "y": y, "label": labels, "total_flux": flux, "size": size, "angle": angle % 180}
+    truth = {
+        "x": x,
+        "y": y,
+        "label": labels,
+        "total_flux": flux,
+        "size": size,
+        "angle": angle % 180,
+    }
     return truth, np.hstack(blobs).T

@@ -97,7 +97,9 @@ class ClassifierTask:
             errors = np.ma.masked_invalid((answers["features"] - truth["features"]) ** 2)
             means = errors.mean(axis=0).filled(np.nan).tolist()
             row |= {f"mse_{name}": mean for name, mean in zip(FEATURES, means, strict=True)}
-            row.setdefault("loss", float(np.mean(feature_loss(truth["features"], answers["features"]))))
+            row.setdefault(
+                "loss", float(np.mean(feature_loss(truth["features"], answers["features"])))
+            )
         return row, arrays
 
 

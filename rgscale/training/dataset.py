@@ -78,7 +78,10 @@ def _classes(
             f"unknown label {listed(map(repr, sorted(unknown)))}: the classes are {listed(allowed)}. "
             "Correct the labels, or list every class under `classes` in a grid file."
         )
-    classes = allowed or (*(name for name in CLASSES if name in found), *sorted(found - set(CLASSES)))
+    classes = allowed or (
+        *(name for name in CLASSES if name in found),
+        *sorted(found - set(CLASSES)),
+    )
     if len(found) < 2:
         raise RgscaleError(f"it has only the class {listed(found)}. Label at least two classes.")
     suffix, uses = Counter(map(column_suffix, classes)).most_common(1)[0]

@@ -19,7 +19,11 @@ TRIALS, LOGS, MODEL, FIGURES = "trials", "tensorboard", "model", "figures"
 
 def check_free(folder: Path) -> None:
     """A run writes only into a new folder or its own, whatever --overwrite says."""
-    if folder.exists() and not (folder / RECORD).exists() and (folder.is_file() or os.listdir(folder)):
+    if (
+        folder.exists()
+        and not (folder / RECORD).exists()
+        and (folder.is_file() or os.listdir(folder))
+    ):
         raise RgscaleError(f"{folder} exists and is not a run. Choose another --out.")
 
 
@@ -59,7 +63,9 @@ class RunFolder:
     def load(self, trial: Trial) -> Outcome:
         """Without its weights."""
         folder = self._folder(trial)
-        return Outcome(json.loads((folder / ROWS).read_text()), load_table(folder / ARRAYS, "arrays"))
+        return Outcome(
+            json.loads((folder / ROWS).read_text()), load_table(folder / ARRAYS, "arrays")
+        )
 
     def weights(self, trial: Trial) -> list[np.ndarray]:
         return load_weights(self._folder(trial) / WEIGHTS)

@@ -87,7 +87,10 @@ def _run_trial(
     limit_threads(cores)
     outcome = task.run(trials[config["trial"]])
     context = ray.get_runtime_context()
-    place = {"node": context.get_node_id()[:8], "gpu": " ".join(context.get_accelerator_ids()["GPU"])}
+    place = {
+        "node": context.get_node_id()[:8],
+        "gpu": " ".join(context.get_accelerator_ids()["GPU"]),
+    }
     for row in outcome.rows:
         row.update(place)
     finished.put((config["trial"], outcome))

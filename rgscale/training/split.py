@@ -60,7 +60,9 @@ def _sides_from_folds(folds: np.ndarray, chosen: dict[str, str | None]) -> np.nd
     named = {name for names in _ROLES.values() for name in names}
     wanted = {split: fold.lower() for split, fold in chosen.items() if fold is not None}
     if unknown := set(wanted.values()) - present:
-        raise RgscaleError(f"No galaxy is in fold {min(unknown)!r}. Choose from: {listed(sorted(present))}.")
+        raise RgscaleError(
+            f"No galaxy is in fold {min(unknown)!r}. Choose from: {listed(sorted(present))}."
+        )
     spare = sorted(present - named - set(wanted.values()), key=_natural)
     side = np.zeros(len(folds), int)
     for split, end in ((TEST, -1), (VALIDATION, 0)):

@@ -59,7 +59,9 @@ def descend(recipe: XorRecipe, seeds: tuple[int, ...]) -> tuple[np.ndarray, np.n
         hidden = expit(INPUTS @ first)
         output = expit((hidden * second[:, None]).sum(axis=2) + bias)
         error, guide_error = output - XOR, hidden[..., :2] - NAND_OR
-        losses[:, epoch] = (main * error**2 + (guides * guide_error**2).sum(axis=2)).mean(axis=1) / 2
+        losses[:, epoch] = (main * error**2 + (guides * guide_error**2).sum(axis=2)).mean(
+            axis=1
+        ) / 2
         accuracies[:, epoch] = (abs(error) < 0.5).mean(axis=1)
         at_output = main * error * output * (1 - output)
         at_hidden = at_output[..., None] * second[:, None]
