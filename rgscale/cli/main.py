@@ -72,9 +72,9 @@ def preprocess(
     """Write images' sources, cutouts, masks and features to a Zarr store."""
     options |= {"labels": labels, "label_column": label_column, "overwrite": overwrite}
     sources = rgscale.preprocess(inputs, out, progress=True, **options)
-    cut, labelled = sources["cutout_index"].values >= 0, sources.get("label", "") != ""
-    total = 0 if labelled is False else int(labelled.sum())
-    print(f"{out}: {len(cut)} sources, {cut.sum()} with cutouts, {total} labelled")
+    cut = sources["cutout_index"].values >= 0
+    labelled = (sources["label"].values != "").sum() if "label" in sources else 0
+    print(f"{out}: {len(cut)} sources, {cut.sum()} with cutouts, {labelled} labelled")
 
 
 @app.command()

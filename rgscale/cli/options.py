@@ -44,9 +44,8 @@ def with_chain_options(command: Callable[..., None]) -> Callable[..., None]:
     parameters = list(signature.parameters.values())[:-1]
     for name, (kind, metavar, panel, text) in _SHARED.items():
         flag = "--" + name.replace("_", "-")
-        annotation = Annotated[
-            kind, Option(flag, metavar=metavar, help=text, rich_help_panel=panel)
-        ]  # type: ignore[valid-type]
+        option = Option(flag, metavar=metavar, help=text, rich_help_panel=panel)
+        annotation = Annotated[kind, option]  # type: ignore[valid-type]
         keyword = inspect.Parameter.KEYWORD_ONLY
         parameters.append(
             inspect.Parameter(name, keyword, default=defaults[name], annotation=annotation)

@@ -39,7 +39,8 @@ def check_suffix(path: Path) -> None:
 
 def write_table(table: Table, path: Path) -> None:
     with atomically(path) as staged, warnings.catch_warnings():
-        warnings.simplefilter("ignore", (units.UnitsWarning, votable.exceptions.VOWarning))  # type: ignore[arg-type]
+        for category in (units.UnitsWarning, votable.exceptions.VOWarning):
+            warnings.simplefilter("ignore", category)
         _WRITERS[path.suffix.lower()](table, staged)
 
 

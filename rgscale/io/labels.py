@@ -75,7 +75,9 @@ def join_labels(sources: Rows, labels: Rows, table: UserTable, by_file: np.ndarr
     """The label columns for each source. Sources marked `by_file` are a whole cutout file."""
     matches = _match_files(sources["file"], by_file, labels["file"], table.path.parent)
     unplaced = np.flatnonzero([not found for found in matches])
-    for row, found in zip(unplaced, _match_positions(sources, labels, unplaced), strict=True):
+    for row, found in zip(
+        unplaced.tolist(), _match_positions(sources, labels, unplaced), strict=True
+    ):
         matches[row] = found
     chosen = np.full(count(sources), -1)
     unmatched, conflicts = [], set()

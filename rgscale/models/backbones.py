@@ -18,7 +18,7 @@ def paper(image: Tensor) -> Tensor:
 
 
 def small(image: Tensor) -> Tensor:
-    """The paper's plan in miniature. It keeps the flatten, so orientation matters as it does there."""
+    """The paper's plan in miniature. It keeps the flatten, so that orientation matters."""
     for filters in (8, 16, 32, 32):
         image = layers.ReLU()(_convolve(image, filters, stride=2))
     return layers.Flatten()(image)

@@ -44,8 +44,8 @@ def evaluate(
         wanted = (rows["label"] != "") & (fold == "all" or rows["fold"] == fold)
         if unknown := set(rows["label"][wanted].tolist()) - set(classes):
             raise RgscaleError(
-                f"{data}: the model does not know {listed(map(repr, sorted(unknown)))}. Its classes "
-                f"are {listed(classes)}. Correct the labels, or give another --model."
+                f"{data}: the model does not know {listed(map(repr, sorted(unknown)))}. Its "
+                f"classes are {listed(classes)}. Correct the labels, or give another --model."
             )
         answers = classify(store.path, model=model, workers=workers, progress=progress)["label"]
     number = {label: index for index, label in enumerate(classes)}

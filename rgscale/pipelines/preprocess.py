@@ -12,7 +12,7 @@ import numpy as np
 from rgscale.core.columns import COLUMNS, STORE_COLUMNS, Column
 from rgscale.core.errors import RgscaleError
 from rgscale.core.files import atomically, load_table
-from rgscale.core.rows import Rows, concatenate, take
+from rgscale.core.rows import Rows, concatenate, take, take_or_blank
 from rgscale.core.stamps import SCALARS
 from rgscale.io.images import is_png
 from rgscale.io.inputs import Inputs, StrPath, as_list
@@ -64,7 +64,7 @@ def preprocess(
             _write(staged.absolute(), survey)
     sources = xarray.open_zarr(out, group="sources", chunks=None)
     survey.check_complete(sources)
-    return sources  # type: ignore[no-any-return]
+    return sources
 
 
 def _add_labels(sources: Gathered, table: tuple[Rows, UserTable] | None, cutouts: bool) -> None:
@@ -73,9 +73,8 @@ def _add_labels(sources: Gathered, table: tuple[Rows, UserTable] | None, cutouts
     if table:
         joined = join_labels(sources.rows, *table, whole_files)
     else:
-        joined = {"label": np.zeros(len(files), object)}
-        joined["label"][:], joined["label"][whole_files] = "", labels_from_paths(files[whole_files])
-        joined["label"] = joined["label"].astype(str)
+        place = np.where(whole_files, np.cumsum(whole_files) - 1, -1)
+        joined = take_or_blank({"label": labels_from_paths(files[whole_files])}, place)
     for name, values in joined.items():
         if values.dtype.kind != "U" or (values != "").any():
             sources.rows[name] = values

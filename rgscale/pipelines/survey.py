@@ -60,7 +60,7 @@ def survey_images(
     overwrite: bool,
     more: dict[str, Any],
 ) -> Iterator[Survey]:
-    """Run the chain. The caller writes `out`, which is then sealed with `more` among its settings."""
+    """Run the chain. The caller writes `out`, which is then sealed. `more` joins its settings."""
     settings = job.settings
     tables = [path for path in (settings.catalogue, settings.noise_map) if path]
     files = [absolute(file) for file in list_images(inputs, [out, *tables])]

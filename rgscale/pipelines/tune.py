@@ -59,6 +59,7 @@ def tune(
     budget = None if memory is None else memory_bytes(memory)
     start = _starting_model(from_model)
     plan = _plan(str(grid), epochs, backbone, start)
+    weights = (start.architecture, load_weights(start.folder / WEIGHTS)) if start else None
     is_xor = plan.file.task == "xor"
     if is_xor != (data is None):
         need = (
@@ -102,7 +103,6 @@ def tune(
                 views = [r.architecture(examples.classes).view for r in plan.recipes.values()]
                 needed = {name for view in views for name in view.needs}
                 limit = machines.least_shared_bytes / 2 if budget is None else budget
-                weights = start and (start.architecture, load_weights(start.folder / WEIGHTS))
                 task = ClassifierTask(in_memory(examples, needed, limit), weights)
                 run.complete(task, trials)
                 _save_best(run, task, plan)

@@ -23,7 +23,7 @@ def draw_field(
 ) -> None:
     """The field with its sources ringed, beside the brightest few of each class."""
     figure = Figure((17, 8.6), layout="constrained")
-    overview, gallery = figure.subfigures(1, 2)
+    overview, gallery = figure.subfigures(1, 2, squeeze=False)[0]
     field = overview.subplots()
     noise = float(np.nanmedian(sources["rms"])) if len(sources) else 1.0
     block = -(-max(shape) // OVERVIEW_PIXELS)

@@ -22,7 +22,8 @@ def draw_population(survey: Survey, side: int, rng: np.random.Generator) -> tupl
     x, y = rng.uniform(-0.5, side - 0.5, (2, count))
     extended = rng.random(count) < survey.extended / (1 + (HALF_EXTENDED / brightness) ** 2)
     labels = np.where(extended, rng.choice(list(EXTENDED), count, p=CLASS_SHARES), COMPACT)
-    size = extended * survey.beam.major * np.exp(rng.uniform(*np.log(LENGTH_BEAMS), count))
+    shortest, longest = np.log(LENGTH_BEAMS)
+    size = extended * survey.beam.major * np.exp(rng.uniform(shortest, longest, count))
     angle = np.where(extended, rng.uniform(0, 360, count), np.nan)
     flux = brightness * survey.noise
     blobs = [np.stack([x, y, np.zeros(count), flux])[:, ~extended]]

@@ -53,5 +53,5 @@ class Store:
             yield
         except (OSError, ValueError, KeyError, RuntimeError) as error:
             raise RgscaleError(
-                f"{self.name}: this is not a whole rgscale store. Make it with `rgscale preprocess`."
+                f"{self.name}: this is not a whole store. Make it with `rgscale preprocess`."
             ) from error

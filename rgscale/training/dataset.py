@@ -75,8 +75,8 @@ def _classes(
         allowed = trained
     if allowed and (unknown := found - set(allowed)):
         raise RgscaleError(
-            f"unknown label {listed(map(repr, sorted(unknown)))}: the classes are {listed(allowed)}. "
-            "Correct the labels, or list every class under `classes` in a grid file."
+            f"unknown label {listed(map(repr, sorted(unknown)))}: the classes are "
+            f"{listed(allowed)}. Correct the labels, or list every class under `classes` in a grid."
         )
     classes = allowed or (
         *(name for name in CLASSES if name in found),
@@ -101,7 +101,7 @@ def _fingerprints(cutouts: Any, indices: np.ndarray) -> np.ndarray:
     prints = []
     for start in range(0, len(indices), READ_AT_ONCE):
         for cutout in cutouts[indices[start : start + READ_AT_ONCE]]:
-            prints.append(hashlib.sha256(np.sort(cutout[cutout > 0])).hexdigest()[:24])
+            prints.append(hashlib.sha256(np.sort(cutout[cutout > 0]).tobytes()).hexdigest()[:24])
     return np.array(prints)
 
 

@@ -53,7 +53,7 @@ def summary_table(results: Table, baseline: str) -> Table:
             mean, half = mean_interval(np.array(list(values.values())))
             gain, gain_half = mean_interval(gains) if len(gains) else (np.nan, np.nan)
             failed = (results["network"] == network) & (results["status"] == FAILED)
-            row = {"network": network, "measure": measure, "seeds": len(values)}
+            row: dict[str, Any] = {"network": network, "measure": measure, "seeds": len(values)}
             row |= {"failed": int(failed.sum()), "mean": mean, "interval": half}
             own.append(row | {"gain": gain, "gain_interval": gain_half, "p": paired_p(gains)})
         for row, adjusted in zip(own, holm([row["p"] for row in own]), strict=True):

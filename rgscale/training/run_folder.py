@@ -1,4 +1,4 @@
-"""A run's folder. A trial's folder appears whole when it finishes, which is all that resuming needs."""
+"""A run's folder. A trial's folder appears whole when it finishes, and resuming rests on that."""
 
 import json
 import os

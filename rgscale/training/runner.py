@@ -66,7 +66,7 @@ def run_trials(
         ).fit()
         errors = {
             trials[result.config["trial"]].folder: _cause(result.error)
-            for result in results
+            for result in (results[index] for index in range(len(results)))
             if result.error and result.config
         }
     finished.shutdown(force=True)

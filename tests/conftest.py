@@ -1,0 +1,44 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import rgscale
+from tests.sky import write_class_folders
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the public survey data in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def field(tmp_path_factory):
+    """A simulated FIRST field, and its truth."""
+    path = tmp_path_factory.mktemp("field") / "field.fits"
+    return path, rgscale.simulate(path, size=1500, seed=3)
+
+
+@pytest.fixture(scope="session")
+def catalogue(field):
+    return rgscale.classify(field[0])
+
+
+@pytest.fixture(scope="session")
+def class_folders(tmp_path_factory):
+    return write_class_folders(tmp_path_factory.mktemp("classes"), each=16)
+
+
+@pytest.fixture(scope="session")
+def labelled_store(class_folders, tmp_path_factory):
+    path = tmp_path_factory.mktemp("store") / "labelled.zarr"
+    rgscale.preprocess(class_folders, path, cutouts=True)
+    return path

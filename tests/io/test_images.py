@@ -1,0 +1,166 @@
+import gzip
+
+import numpy as np
+import pytest
+from astropy.coordinates import SkyCoord
+from astropy.io import fits
+from astropy.wcs import WCS
+
+import rgscale
+from rgscale import RgscaleError
+from tests.sky import RMS, header, sky, write
+
+SHAPE = 120, 140
+IMAGE = sky(SHAPE, [(90, 40, 200)])
+POSITION = WCS(header(SHAPE)).pixel_to_world(90, 40)
+
+
+def without(*keywords, **cards):
+    kept = header(SHAPE, **cards)
+    for keyword in keywords:
+        del kept[keyword]
+    return kept
+
+
+def beamless(**cards):
+    return without("BMAJ", "BMIN", "BPA", **cards)
+
+
+def history():
+    cards = beamless()
+    cards.add_history("AIPS   CLEAN BMAJ=  9.0000E-03 BMIN=  9.0000E-03 BPA=   0.00")
+    cards.add_history("AIPS   CLEAN BMAJ=  1.5000E-03 BMIN=  1.5000E-03 BPA=   0.00")
+    return [fits.PrimaryHDU(IMAGE, cards)]
+
+
+def beams_table():
+    values = {"BMAJ": 5.4, "BMIN": 5.4, "BPA": 0}
+    columns = [fits.Column(name, "E", array=[value]) for name, value in values.items()]
+    return [
+        fits.PrimaryHDU(IMAGE, beamless()),
+        fits.BinTableHDU.from_columns(columns, name="BEAMS"),
+    ]
+
+
+def scaled(kind):
+    hdu = kind(IMAGE.copy(), header(SHAPE))
+    hdu.scale("int16", bscale=1e-6, bzero=0.01)
+    return [hdu] if kind is fits.PrimaryHDU else [fits.PrimaryHDU(), hdu]
+
+
+def swapped():
+    cards = without("CDELT1", "CDELT2", CTYPE1="DEC--SIN", CTYPE2="RA---SIN", CRVAL1=20, CRVAL2=150)
+    cards.update(CD1_2=0.0005, CD2_1=-0.0005)
+    return [fits.PrimaryHDU(IMAGE, cards)]
+
+
+VARIANTS = {
+    "four axes": lambda: [fits.PrimaryHDU(IMAGE[None, None], header(SHAPE, CTYPE3="STOKES"))],
+    "extension": lambda: [fits.PrimaryHDU(), fits.ImageHDU(IMAGE, header(SHAPE))],
+    "tiles": lambda: [fits.PrimaryHDU(), fits.CompImageHDU(IMAGE[None], header(SHAPE))],
+    "mJy": lambda: [fits.PrimaryHDU(IMAGE * 1e3, header(SHAPE, BUNIT="mJy beam-1"))],
+    "doubles": lambda: [fits.PrimaryHDU(IMAGE.astype("f8"), without("BUNIT"))],
+    "survey": lambda: [fits.PrimaryHDU(IMAGE, beamless(SURVEY="VLA FIRST (1.4 GHz)"))],
+    "history": history,
+    "beams table": beams_table,
+    "integers": lambda: scaled(fits.PrimaryHDU),
+    "compressed integers": lambda: scaled(fits.CompImageHDU),
+    "swapped axes": swapped,
+}
+
+
+@pytest.mark.parametrize("cutouts", [False, True])
+@pytest.mark.parametrize("suffix", [".fits", ".fits.gz"])
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_every_way_of_saving_gives_the_same_source(variant, suffix, cutouts, tmp_path):
+    path = tmp_path / f"image{suffix}"
+    fits.HDUList(VARIANTS[variant]()).writeto(path)
+    (row,) = rgscale.classify(path, cutouts=cutouts)
+    assert SkyCoord(row["ra"], row["dec"], unit="deg").separation(POSITION).arcsec < 0.1
+    assert row["total_flux"] == pytest.approx(200 * RMS, rel=0.02)
+    assert row["beam_major"] == pytest.approx(5.4)
+
+
+def test_galactic_images_give_icrs_positions_and_angles(tmp_path):
+    cards = without("RADESYS", CTYPE1="GLON-SIN", CTYPE2="GLAT-SIN")
+    fits.writeto(tmp_path / "g.fits", sky(SHAPE, [(70, 50, 99, 2), (70, 80, 99, 2)]), cards)
+    (row,) = rgscale.classify(tmp_path / "g.fits")
+    south, middle, north = WCS(cards).pixel_to_world([70] * 3, [50, 65, 80]).icrs
+    assert SkyCoord(row["ra"], row["dec"], unit="deg").separation(middle).arcsec < 1
+    assert row["angle"] == pytest.approx(south.position_angle(north).deg % 180, abs=1)
+
+
+def test_the_frequency_axis_beats_the_rest_frequency(tmp_path):
+    cards = {"CTYPE3": "FREQ", "CRVAL3": 888.0, "CUNIT3": "MHz", "RESTFRQ": 1.42e9}
+    assert rgscale.classify(write(tmp_path / "a.fits", IMAGE, **cards))["frequency"][0] == 8.88e8
+
+
+def test_a_pixel_scale_stands_in_for_coordinates(tmp_path):
+    fits.writeto(tmp_path / "a.fits", IMAGE)
+    (row,) = rgscale.classify(tmp_path / "a.fits", pixel_scale=1.8, beam=5.4)
+    assert np.isnan(row["ra"])
+    assert (row["x"], row["y"]) == pytest.approx((90, 40), abs=0.1)
+
+
+def cut_short(path, hdus, pack=bytes):
+    fits.HDUList(hdus).writeto(path.with_name("whole"))
+    content = pack(path.with_name("whole").read_bytes())
+    path.with_name("whole").unlink()
+    path.write_bytes(content[: len(content) * 2 // 3])
+
+
+BAD = {
+    "missing.fits": (lambda path: None, "No such file"),
+    "empty.fits": (lambda path: path.touch(), "not a FITS image"),
+    "text.fits": (lambda path: path.write_text("hello" * 999), "not a FITS image"),
+    "text.png": (lambda path: path.write_text("hello"), "not a readable PNG"),
+    "short.fits": (lambda path: cut_short(path, history()), "truncated"),
+    "short.fits.fz": (lambda path: cut_short(path, VARIANTS["tiles"]()), "truncated"),
+    "short.fits.gz": (lambda path: cut_short(path, history(), gzip.compress), "truncated"),
+    "table.fits": (lambda path: beams_table()[1].writeto(path), "no image"),
+    "cube.fits": (lambda path: write(path, np.stack([IMAGE] * 2)), "one plane"),
+    "beamless.fits": (lambda path: fits.writeto(path, IMAGE, beamless()), "--beam"),
+    "arcsec.fits": (lambda path: write(path, IMAGE, BMAJ=5.4, BMIN=5.4), "--beam"),
+    "nowhere.fits": (lambda path: fits.writeto(path, IMAGE), "--pixel-scale"),
+    "kelvin.fits": (lambda path: write(path, IMAGE, BUNIT="K"), "Jy/beam"),
+}
+
+
+@pytest.mark.parametrize("cutouts", [False, True])
+@pytest.mark.parametrize("name", BAD)
+def test_a_bad_file_gets_a_message_and_leaves_nothing(name, cutouts, tmp_path):
+    make, message = BAD[name]
+    make(tmp_path / name)
+    with pytest.raises(RgscaleError, match=f"{name}: .*{message}"):
+        rgscale.classify(tmp_path / name, tmp_path / "out.fits", cutouts=cutouts)
+    assert {path.name for path in tmp_path.iterdir()} <= {name}
+
+
+@pytest.mark.parametrize(
+    ("name", "beam"),
+    [
+        ("askap-racs-low", 25),
+        ("askap-4-axes", 12.35),
+        ("atca-ncp-extended", 6.5),
+        ("first-beam-in-history", 5.4),
+        ("first-skyview-no-beam", 5.4),
+        ("first-skyview-tabs-in-header", 5.4),
+        ("first-rgz-nan-edge", 5.4),
+        ("nvss-skyview", 45),
+        ("parkes-nan-border", 864),
+        ("vlass-4-axes", 3),
+    ],
+)
+def test_real_files(data, name, beam):
+    table = rgscale.classify(data / "real-files" / f"{name}.fits")
+    assert table["beam_major"][0] == pytest.approx(beam, rel=0.01)
+    assert all(table["label"] != "")
+    assert np.isfinite(table["ra"] + table["total_flux"] + table["p_frii"]).all()
+
+
+def test_real_fluxes_agree_with_selavy(data):
+    stem = data / "real-files/askap-simulated"
+    options = {"catalogue": f"{stem}.selavy.xml", "noise_map": f"{stem}.noise.fits"}
+    table = rgscale.classify(f"{stem}.fits", **options)
+    np.testing.assert_allclose(1e3 * table["total_flux"].value, table["flux_int"].value, rtol=0.02)
+    assert table["separation"].max() < 0.3
