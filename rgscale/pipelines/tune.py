@@ -207,9 +207,7 @@ def _report(run: _Run, plan: Grid, classes: Sequence[str]) -> Table:
     if np.any(results["status"] == tables.DONE):
         summary = tables.summary_table(results, plan.baseline)
         write_table(summary, out / "summary.csv")
-        page = summary_page(
-            summary, plan.baseline, "macro_f1_paper" if classes else "epochs", classes
-        )
+        page = summary_page(results, summary, plan.baseline, classes)
         (out / SUMMARY).write_text(page, "utf-8")
         arrays = tables.arrays_by_network(trials, run.outcomes)
         if classes:

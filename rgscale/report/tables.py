@@ -12,16 +12,19 @@ from rgscale.core.columns import column_suffix
 HEADLINE = ("accuracy", "macro_f1", "macro_f1_paper", "loss", "overfitting", "epochs", "seconds")
 
 
-def summary_page(summary: Table, baseline: str, compared: str, classes: Sequence[str]) -> str:
+def summary_page(results: Table, summary: Table, baseline: str, classes: Sequence[str]) -> str:
+    compared = "macro_f1_paper" if classes else "epochs"
+    by_network: dict[str, list[str]] = {}
+    for network, status in results.iterrows("network", "status"):
+        by_network.setdefault(network, []).append(status)
     cells = {(row["network"], row["measure"]): row for row in summary}
-    networks = list(dict.fromkeys(summary["network"].tolist()))
 
     def means(measures: Sequence[str]) -> str:
         shown = [name for name in measures if name in summary["measure"]]
         rows = []
-        for network in networks:
-            first = cells[network, "seconds"]
-            seeds = f"{first['seeds']}" + f" ({first['failed']} FAILED)" * bool(first["failed"])
+        for network, statuses in by_network.items():
+            failed = statuses.count("failed")
+            seeds = f"{len(statuses) - failed}" + f" ({failed} FAILED)" * bool(failed)
             own = (cells.get((network, name)) for name in shown)
             rows.append(
                 [

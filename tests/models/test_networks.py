@@ -1,0 +1,82 @@
+import json
+import shutil
+
+import keras
+import numpy as np
+import pytest
+
+from rgscale import RgscaleError
+from rgscale.core.columns import CLASSES
+from rgscale.models.export import lite_graph
+from rgscale.models.networks import GUIDE, average_views, build_network, feature_loss
+from rgscale.models.saved import SHIPPED, WEIGHTS, load_model, load_weights, save_model
+from rgscale.training.fit import compile_network
+from rgscale.training.recipe import Recipe
+
+PARAMETERS = {
+    "scnn": 18_487_875,
+    "acnn": 18_487_875,
+    "wcnn": 18_488_475,
+    "mhcnn": 30_941_254,
+    "mcnn": 18_487_875,
+}
+
+
+@pytest.mark.parametrize("name", PARAMETERS)
+def test_the_papers_networks_train_save_and_reload(name, tmp_path):
+    keras.backend.clear_session()
+    keras.utils.set_random_seed(0)
+    recipe = Recipe(network=name, backbone="paper")
+    architecture = recipe.architecture(CLASSES)
+    network = build_network(architecture)
+    assert sum(np.prod(weight.shape) for weight in network.trainable_weights) == PARAMETERS[name]
+    compile_network(network, recipe, 1)
+    images = np.random.default_rng(0).random((1, 150, 150, 1), "f4")
+    targets = {output: np.eye(1, 4, dtype="f4") for output in network.output}
+    before = network.get_weights()
+    for _ in range(2):
+        network.train_on_batch(images, targets)
+    weights = network.get_weights()
+    unchanged = sum(np.array_equal(old, new) for old, new in zip(before, weights, strict=True))
+    assert unchanged == (len(network.get_layer(GUIDE).weights) if name == "wcnn" else 0)
+    (expected, *_) = (np.asarray(answer) for _, answer in sorted(network(images).items()))
+    save_model(
+        tmp_path / "m", architecture, weights, lite_graph(architecture, weights), np.ones(2), ""
+    )
+    model = load_model(tmp_path / "m")
+    np.testing.assert_allclose(model.probabilities(images), expected, atol=0.02)
+    reloaded = build_network(model.architecture)
+    reloaded.set_weights(load_weights(tmp_path / "m" / WEIGHTS))
+    np.testing.assert_array_equal(sorted(reloaded(images).items())[0][1], expected)
+    shutil.rmtree(tmp_path / "m")
+
+
+def test_the_feature_loss_is_the_papers_and_skips_gaps():
+    truth = np.array([[1, 0.5, 0.2, 0], [np.nan] * 4], "f4")
+    losses = feature_loss(truth, np.array([[0.8, 0.3, 0.2, 0.1]] * 2, "f4"))
+    np.testing.assert_allclose(losses, [(-np.log(0.8) + 0.04 + 0.01) / 4, 0], rtol=1e-5)
+
+
+def test_eight_views_make_turns_and_mirrors_alike():
+    network = average_views(build_network(Recipe(size=16).architecture(CLASSES)), 8)
+    image = np.random.default_rng(0).random((16, 16, 1), "f4")
+    answers = np.asarray(
+        network(np.stack([image, np.rot90(image), image[::-1], image**4]))["classes"]
+    )
+    np.testing.assert_allclose(answers[1:3], answers[[0, 0]], atol=1e-6)
+    assert abs(answers[3] - answers[0]).max() > 1e-5
+
+
+def test_the_shipped_model_is_a_small_mcnn():
+    assert load_model().architecture.network == "mcnn"
+    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 5e6
+
+
+def test_a_damaged_or_newer_model_is_refused(tmp_path):
+    damaged, newer = (shutil.copytree(SHIPPED, tmp_path / name) for name in "ab")
+    (damaged / "graph.tflite").write_bytes(b"nonsense")
+    with pytest.raises(RgscaleError, match="not a whole rgscale model"):
+        load_model(damaged)
+    (newer / "model.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(RgscaleError, match="Upgrade"):
+        load_model(newer)

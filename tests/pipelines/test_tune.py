@@ -1,0 +1,204 @@
+import contextlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from astropy.table import Table
+
+import rgscale
+from rgscale import IncompleteError, RgscaleError
+from rgscale.cluster.ray_session import ray_session
+from tests.sky import command, sky, write
+
+QUICK = "seeds = 1\n[defaults]\nsize = 16\nepochs = 3\nbatch_size = 8\n"
+
+
+def grid(folder, text):
+    (folder / "grid.toml").write_text(text)
+    return folder / "grid.toml"
+
+
+def results(run):
+    return Table.read(run / "results.csv")
+
+
+@pytest.fixture(scope="module")
+def ray():
+    with ray_session(None, 2):
+        yield
+
+
+@pytest.fixture(scope="module")
+def run(ray, labelled_store, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tune")
+    text = QUICK.replace("epochs = 3", "epochs = 25\nlearning_rate = 0.005\npatience = 25")
+    text += "[networks]\nplain = {}\nwide = {network = 'wcnn', derotate = true, masked = true}\n"
+    rgscale.tune(labelled_store, out=folder / "run", grid=grid(folder, text), seeds=2)
+    return folder / "run"
+
+
+def test_a_run_holds_its_results_figures_and_logs(run):
+    table = results(run)
+    assert table["network"].tolist() == ["plain", "plain", "wide", "wide"]
+    assert table["accuracy"].mean() > 0.8
+    for name in ("macro_f1", "macro_f1_paper", "recall_blob", "overfitting", "epochs", "seconds"):
+        assert np.isfinite(table[name]).all()
+    assert np.isfinite(table["mse_n_cores"][2:]).all()
+    assert "against plain" in (run / "summary.md").read_text()
+    assert {"confusion.png", "loss_curves.png", "violin_epochs.png"} < set(
+        os.listdir(run / "figures")
+    )
+    assert len(list(run.glob("tensorboard/*/events.*"))) == 4
+
+
+def test_the_best_model_classifies_with_its_own_classes(run, class_folders, field):
+    assert rgscale.evaluate(class_folders, model=run / "model").meta["accuracy"] > 0.85
+    table = rgscale.classify(field[0], model=run)
+    np.testing.assert_allclose(table["p_blob"] + table["p_double"] + table["p_compact"], 1, 1e-5)
+
+
+def test_a_seed_repeats_even_when_streamed_from_the_store(run, labelled_store, tmp_path):
+    again = rgscale.tune(
+        labelled_store, out=tmp_path / "r", grid=run.parent / "grid.toml", memory=1
+    )
+    assert again["loss"].tolist() == results(run)["loss"][::2].tolist()
+    assert len(set(results(run)["loss"])) == 4
+
+
+def test_other_settings_do_not_mix_into_a_run(run, labelled_store):
+    with pytest.raises(RgscaleError, match="other settings"):
+        rgscale.tune(labelled_store, out=run, grid=run.parent / "grid.toml", epochs=1)
+    assert len(os.listdir(run / "trials")) == 4
+
+
+def test_fine_tuning_starts_from_the_model(run, labelled_store, tmp_path):
+    still = grid(tmp_path, "seeds = 1\nrefit = true\n[defaults]\nlearning_rate = 1e-9\nepochs = 1")
+    table = rgscale.tune(labelled_store, out=tmp_path / "r", grid=still, from_model=run)
+    assert table["network"].tolist() == ["network", "refit network"]
+    before, after = (
+        np.load(folder / "model/weights.npz")["arr_0"] for folder in (run, tmp_path / "r")
+    )
+    np.testing.assert_allclose(after, before, atol=1e-6)
+
+
+def test_a_failed_trial_is_reported_and_the_rest_are_kept(ray, class_folders, tmp_path):
+    text = QUICK + "[networks]\ngood = {network = 'mhcnn'}\nbad = {learning_rate = 1e30}\n"
+    with pytest.raises(IncompleteError, match=r"1 of 2 trials failed(.|\n)*bad, seed 0: .*finite"):
+        rgscale.tune(class_folders, out=tmp_path / "r", grid=grid(tmp_path, text))
+    assert results(tmp_path / "r")["status"].tolist() == ["done", "failed"]
+    assert "FAILED" in (tmp_path / "r/summary.md").read_text()
+
+
+def test_a_trial_is_retried(ray, tmp_path):
+    from rgscale.training.runner import run_trials
+    from rgscale.training.task import Outcome, Trial
+
+    class FailsOnce:
+        def run(self, trial):
+            if not trial.settings.exists():
+                trial.settings.touch()
+                os._exit(1)
+            return Outcome([{"answer": 42}], {})
+
+    finished = []
+    trials = [Trial("a", (0,), tmp_path / "tried")]
+    errors = run_trials(
+        FailsOnce(), trials, {"CPU": 1}, lambda _, outcome: finished.append(outcome)
+    )
+    assert (errors, [outcome.rows[0]["answer"] for outcome in finished]) == ({}, [42])
+
+
+def test_a_local_ray_listens_only_on_loopback(ray):
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    listening = []
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            listening += [c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"]
+    assert listening
+    assert set(listening) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+@pytest.mark.parametrize(
+    ("names", "text", "message"),
+    [
+        (["one/1.fits", "one/2.fits"], "", "no labels"),
+        (["Ring/1.fits", "FRI/1.fits"], "", "too small to split"),
+        (["FRIII/1.fits", "FRI/1.fits"], "classes = ['FRI', 'FRII']", "unknown label 'FRIII'"),
+    ],
+)
+def test_unusable_data_is_refused_before_any_trial(names, text, message, tmp_path):
+    for seed, name in enumerate(names):
+        write(tmp_path / "data" / name, sky((60, 60), [(30, 30, 50)], seed), CRVAL1=float(seed))
+    with pytest.raises(RgscaleError, match=message):
+        rgscale.tune(tmp_path / "data", out=tmp_path / "r", grid=grid(tmp_path, text))
+    assert not (tmp_path / "r").exists()
+
+
+def test_a_folder_that_is_not_a_run_is_never_written_to(tmp_path):
+    (tmp_path / "model").write_text("mine")
+    with pytest.raises(RgscaleError, match="not a run"):
+        rgscale.tune(out=tmp_path, grid="xor", overwrite=True)
+    assert os.listdir(tmp_path) == ["model"]
+
+
+def test_a_killed_run_resumes_without_repeating_trials(tmp_path):
+    arguments = ["tune", "--grid", "xor", "--out", tmp_path / "r", "--workers", "1"]
+    first = subprocess.Popen([sys.executable, "-m", "rgscale", *arguments], start_new_session=True)
+    while not (done := list(tmp_path.glob("r/trials/[!.]*/rows.json"))):
+        assert first.poll() is None
+        time.sleep(0.05)
+    os.killpg(first.pid, signal.SIGKILL)
+    first.wait()
+    written = done[0].stat().st_mtime_ns
+    second = command(*arguments)
+    assert (second.returncode, done[0].stat().st_mtime_ns) == (0, written)
+    assert "of 5 trials are already done" in second.stderr
+    assert results(tmp_path / "r")["converged"].tolist() == ["True"] * 100
+    assert (tmp_path / "r/figures/loss_bands.png").exists()
+
+
+@pytest.fixture
+def two_nodes():
+    """Two nodes on loopback, each with one logical GPU."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    scratch = tempfile.mkdtemp()
+    environment = os.environ | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    start = [Path(sys.executable).with_name("ray"), "start", "--block", "--disable-usage-stats"]
+    start += ["--num-cpus=2", "--num-gpus=1", "--object-store-memory=200000000"]
+    start += ["--node-ip-address=127.0.0.1", "--min-worker-port=0", "--max-worker-port=0"]
+    head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={scratch}"]
+    nodes = []
+    try:
+        for role in (head, [f"--address=127.0.0.1:{port}"]):
+            unbuffered = environment | {"PYTHONUNBUFFERED": "1"}
+            options = {"stdout": subprocess.PIPE, "text": True, "start_new_session": True}
+            nodes.append(subprocess.Popen([*start, *role], env=unbuffered, **options))
+            assert any("Ray runtime started" in line for line in nodes[-1].stdout)
+        yield f"127.0.0.1:{port}", environment
+    finally:
+        for node in nodes:
+            for process in [*psutil.Process(node.pid).children(recursive=True), node]:
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+            node.communicate()
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def test_trials_share_the_gpus_of_two_nodes(two_nodes, labelled_store, tmp_path):
+    address, environment = two_nodes
+    options = ["--grid", grid(tmp_path, QUICK), "--seeds", 4, "--address", address]
+    done = command("tune", labelled_store, "--out", tmp_path / "r", *options, env=environment)
+    assert done.returncode == 0, done.stderr
+    table = results(tmp_path / "r")
+    assert len(set(table["node"])) == 2
+    assert table["gpu"].tolist() == [0] * 4
