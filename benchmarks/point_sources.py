@@ -1,5 +1,6 @@
 """How well simulated point sources are found and measured."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,6 @@ SIGMAS = 3, 300
 
 def write_points(path: Path, survey: str, side: int, seed: int, apart: float) -> np.ndarray:
     """Rows of x, y, flux and signal-to-noise, no two within `apart` beams."""
-    from dataclasses import replace
-
     field = Field(replace(SURVEYS[survey], sidelobe=0), side, seed)
     beam = field.survey.beam.major / field.survey.pixel
     rng = np.random.default_rng(seed)

@@ -1,5 +1,7 @@
 """The commands."""
 
+import gc
+import io
 import logging
 import os
 import sys
@@ -149,6 +151,10 @@ class _Messages(logging.Handler):
 def main() -> None:
     # The workers are the parallelism; library thread pools would only cost start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collections during imports, and one at exit, took a fifth of a small run and freed nothing.
+    gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("rgscale")
     log.addHandler(_Messages())
     log.setLevel(logging.INFO)
@@ -157,3 +163,5 @@ def main() -> None:
         app()
     except (rgscale.RgscaleError, OSError) as error:
         sys.exit(f"Error: {error}")
+    finally:
+        gc.freeze()

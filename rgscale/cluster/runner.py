@@ -6,7 +6,6 @@ from itertools import islice
 from typing import Any, TypeVar
 
 import dask.threaded
-from dask.callbacks import Callback
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task
 from dask.utils import parse_bytes
@@ -40,8 +39,11 @@ class Runner:
     def _in_threads(self, units: list[Unit[Result]], done: Callable[..., None]) -> list[Result]:
         # The kernels and the network release the GIL, and threads need no start-up.
         graph = {n: Task(n, _call, DataNode(None, unit)) for n, unit in enumerate(units)}
-        with Callback(posttask=done):
-            return list(dask.threaded.get(graph, list(graph), num_workers=self.workers))
+        after_each = [(None, None, None, done, None)]
+        results = dask.threaded.get(
+            graph, list(graph), num_workers=self.workers, callbacks=after_each
+        )
+        return list(results)
 
     def _on_cluster(self, units: list[Unit[Result]], done: Callable[..., None]) -> list[Result]:
         from distributed import KilledWorker, as_completed

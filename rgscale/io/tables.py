@@ -2,6 +2,7 @@
 
 import csv
 import re
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from astropy import units
 from astropy.table import Table
+from astropy.utils.exceptions import AstropyWarning
 
 from rgscale.core.columns import Column
 from rgscale.core.errors import RgscaleError, naming
@@ -80,7 +82,7 @@ def read_positions(path: Path) -> UserTable:
 
 def read_table(path: Path, is_header: Callable[[Sequence[str]], bool], needs: str) -> UserTable:
     """`is_header` says whether names include the columns that `needs` describes."""
-    with naming(path):
+    with naming(path), warnings.catch_warnings(action="ignore", category=AstropyWarning):
         table = _load(path, is_header)
         if table is None or not is_header(table.colnames):
             raise RgscaleError(f"its columns do not include {needs}. Name them so in its header.")

@@ -1,6 +1,7 @@
 """What `classify` and `preprocess` do alike, from options to gathered sources."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields
@@ -79,7 +80,8 @@ def survey_images(
         if targets:
             save_tables(workspace.folder / TARGETS, targets=targets)
         chain = Chain(job, workspace, runner)
-        chain.run(files)
+        with warnings.catch_warnings():
+            chain.run(files)
         if not chain.pieces:
             raise RgscaleError("\n".join(chain.failures))
         pieces = [workspace.folder / piece for piece in chain.pieces]

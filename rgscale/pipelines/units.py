@@ -41,7 +41,7 @@ class Failure:
 
 def attempt(subject: Path, unit: Callable[..., Result], *arguments: Any) -> Result | Failure:
     """Run a unit so that one bad input cannot end the whole run."""
-    # Workers' threads share the filters, so this is set for good rather than in a context.
+    # Threads share the filters, so only the caller of the whole chain can restore them.
     warnings.filterwarnings("ignore", category=AstropyWarning)
     try:
         return unit(*arguments)
