@@ -1,0 +1,41 @@
+"""Clocks, and processes held to a number of cores."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+
+def median_seconds(work: Callable[[], object], repeats: int = 5, warm: bool = True) -> float:
+    if warm:
+        work()
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
+
+
+def python(cores: int, *arguments: object) -> str:
+    """Run Python on the first few cores, and return what it prints."""
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        preexec_fn=lambda: os.sched_setaffinity(0, allowed),
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr[-2000:])
+    return done.stdout
+
+
+def in_own_process(cores: int, function: Callable[..., object], *arguments: object) -> dict:
+    """Call a function of this package with plain arguments, in a fresh process."""
+    call = f"{function.__name__}(*{list(arguments)!r})"
+    script = f"import json; from {function.__module__} import *; print(json.dumps({call}))"
+    return json.loads(python(cores, "-c", script).splitlines()[-1])
