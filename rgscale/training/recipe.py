@@ -10,7 +10,7 @@ from rgscale.models.architecture import Architecture, Backbone, Network
 # Input size, width in beams, fovea and learning rate, where a recipe leaves them out.
 BACKBONE_DEFAULTS: dict[Backbone, tuple[int, float, float, float]] = {
     "paper": (150, 50, 1, 1e-4),
-    "small": (64, 50, 2, 1e-3),
+    "small": (48, 50, 2, 3e-4),
     "compact": (64, 50, 2, 1e-3),
 }
 Fraction = Annotated[float, Field(ge=0, lt=1)]
