@@ -9,7 +9,7 @@ from scipy.ndimage import correlate1d
 
 from rgscale.core.beam import FWHM_SIGMAS
 from rgscale.core.jit import kernel
-from rgscale.simulate.surveys import Survey
+from rgscale.simulate.surveys import SURVEYS, Survey
 
 STRIP_PIXELS = 2**22
 BLOB_SIGMAS = 5.5
@@ -37,26 +37,38 @@ class Field:
         seen = np.column_stack([blobs[:, :2], np.hypot(blobs[:, 2], sigma), peaks])
         dazzling = seen[peaks * self.survey.sidelobe > self.survey.noise / 2]
         top = 0
-        for strip in self._unit_noise(sigma):
+        for strip in unit_noise(self.side, sigma, self.seed):
             strip *= self.rms(np.arange(self.side), np.arange(top, top + len(strip))[:, None])
             _add_blobs(strip, top, seen)
             _add_sidelobes(strip, top, dazzling, width, self.survey.sidelobe, self.survey.spokes)
             top += len(strip)
             yield strip
 
-    def _unit_noise(self, sigma: float) -> Iterator[np.ndarray]:
-        """An interferometer's noise has the beam itself as its autocorrelation."""
-        half = math.ceil(3 * sigma)
-        taps = np.exp(-((np.arange(-half, half + 1) / sigma) ** 2))
-        taps /= np.linalg.norm(taps)
-        rng = np.random.default_rng([self.seed, 1])
-        white = rng.standard_normal((2 * half, self.side + 2 * half), np.float32)
-        rows = max(1, STRIP_PIXELS // self.side)
-        for top in range(0, self.side, rows):
-            fresh = rng.standard_normal((min(rows, self.side - top), white.shape[1]), np.float32)
-            white = np.concatenate([white[-2 * half :], fresh])
-            smooth = correlate1d(white, taps, 0)[half:-half]
-            yield correlate1d(smooth, taps, 1)[:, half:-half].copy()
+
+def unit_noise(side: int, sigma: float, seed: int) -> Iterator[np.ndarray]:
+    """Strips of an interferometer's noise, whose autocorrelation is the beam itself."""
+    half = math.ceil(3 * sigma)
+    taps = np.exp(-((np.arange(-half, half + 1) / sigma) ** 2))
+    taps /= np.linalg.norm(taps)
+    rng = np.random.default_rng([seed, 1])
+    white = rng.standard_normal((2 * half, side + 2 * half), np.float32)
+    rows = max(1, STRIP_PIXELS // side)
+    for top in range(0, side, rows):
+        fresh = rng.standard_normal((min(rows, side - top), white.shape[1]), np.float32)
+        white = np.concatenate([white[-2 * half :], fresh])
+        smooth = correlate1d(white, taps, 0)[half:-half]
+        yield correlate1d(smooth, taps, 1)[:, half:-half].copy()
+
+
+def patch_of_sky(side: int, width: float, density: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Unit noise, and apart from it `density` points a square beam above 5, with EMU's counts."""
+    rng, sigma = np.random.default_rng(seed), width / FWHM_SIGMAS
+    count = rng.poisson(density * (side / width) ** 2)
+    peaks = 5 * rng.uniform(0.005, 1, count) ** (-1 / SURVEYS["askap"].slope)
+    points = np.zeros((side, side), np.float32)
+    places = rng.uniform(0, side, (count, 2))
+    _add_blobs(points, 0, np.column_stack([places, np.full(count, sigma), peaks]))
+    return np.concatenate(list(unit_noise(side, sigma, seed))), points
 
 
 @kernel

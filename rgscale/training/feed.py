@@ -5,9 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rgscale.core.rows import Rows
 from rgscale.core.view import View
 from rgscale.morphology.render import Pose, render
+from rgscale.training.degrade import degrade
 from rgscale.training.examples import Examples
+from rgscale.training.recipe import Recipe
 
 ZOOM = 0.15
 SHIFT_BEAMS = 1.0
@@ -32,23 +35,32 @@ class Feed:
             yield self._images(items)
 
     def shuffled(
-        self, batch_size: int, balance: bool, rng: np.random.Generator
+        self, recipe: Recipe, rng: np.random.Generator
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """One epoch of images, each batch with its galaxies."""
         order = np.arange(len(self.galaxies))
-        if balance:
+        if recipe.balance:
             labels = self._examples.labels[self.galaxies]
             members = [rng.permutation(order[labels == label]) for label in np.unique(labels)]
             order = np.concatenate([np.resize(own, len(order) // len(members)) for own in members])
-        for items in _full_batches(rng.permutation(order), batch_size):
-            poses = [_random_pose(rng) for _ in items] if self._random else None
-            yield self._images(items, poses), self.galaxies[items]
+        for items in _full_batches(rng.permutation(order), recipe.batch_size):
+            if not (self._random or recipe.degrade):
+                yield self._images(items), self.galaxies[items]
+                continue
+            stamps = degrade(self._read(items), recipe.degrade, rng)
+            poses = [_random_pose(rng) for _ in items] if self._random else self._poses(items)
+            yield render(stamps, self._view, poses), self.galaxies[items]
 
-    def _images(self, items: np.ndarray, poses: list[Pose] | None = None) -> np.ndarray:
+    def _images(self, items: np.ndarray) -> np.ndarray:
         if self._cache is not None:
             return self._cache[items]
-        stamps = self._examples.read(self.galaxies[items], self._view.needs)
-        return render(stamps, self._view, poses or [Pose(angle) for angle in self._angles[items]])
+        return render(self._read(items), self._view, self._poses(items))
+
+    def _read(self, items: np.ndarray) -> Rows:
+        return self._examples.read(self.galaxies[items], self._view.needs)
+
+    def _poses(self, items: np.ndarray) -> list[Pose]:
+        return [Pose(angle) for angle in self._angles[items]]
 
 
 def _full_batches(items: np.ndarray, batch_size: int) -> np.ndarray:
