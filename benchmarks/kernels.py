@@ -13,6 +13,7 @@ from rgscale.core.stamps import CUTOUT
 from rgscale.finding.fragments import Finder
 from rgscale.finding.islands import merge_fragments
 from rgscale.io.images import open_image
+from rgscale.io.pixels import Pixels
 from rgscale.morphology.describe import describe
 
 AUTHORS_MS = 136  # Stated, not measured here: their code on a 2.6 GHz Xeon.
@@ -23,7 +24,7 @@ def islands_beside_sep(path: str) -> dict[str, float]:
 
     pixels = np.ascontiguousarray(fits.getdata(path), np.float32)
     beam, settings = open_image(Path(path), Settings()).pixel_beam, Settings()
-    finder = Finder(lambda region: crop(pixels, region), pixels.shape, beam, settings)
+    finder = Finder(Pixels(pixels, pixels.shape), beam, settings)
 
     def ours() -> None:
         fragments = [finder.fragments(at) for at in tiles(pixels.shape, Resources().tile)]
@@ -48,7 +49,7 @@ def paper_preprocessing(data: str) -> dict[str, float]:
 
     def work() -> None:
         for batch in batches:
-            describe(batch, len(batch))
+            describe(batch)
 
     each = 1e3 * median_seconds(work) / len(boxes)
     return {"ms a cutout": each, "times faster than the stated 136 ms": AUTHORS_MS / each}

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 import rgscale
 from rgscale.pipelines.simulate import write_field
 from rgscale.simulate.field import Field
+from rgscale.simulate.population import point_blobs
 from rgscale.simulate.surveys import SURVEYS
 
 PER_MEGAPIXEL = 150
@@ -26,7 +27,7 @@ def write_points(path: Path, survey: str, side: int, seed: int, apart: float) ->
         xy[close[:, 1]] = rng.uniform(2 * beam, side - 2 * beam, (len(close), 2))
     sigmas = np.exp(rng.uniform(*np.log(SIGMAS), count))
     flux = sigmas * field.rms(*xy.T)
-    write_field(path, field, np.column_stack([xy, np.zeros(count), flux]))
+    write_field(path, field, point_blobs(*xy.T, flux))
     return np.column_stack([xy, flux, sigmas])
 
 

@@ -3,6 +3,7 @@
 import gc
 import io
 import logging
+import math
 import os
 import sys
 from collections import Counter
@@ -117,8 +118,8 @@ def evaluate(
     scores, (low, high) = table.meta, table.meta["accuracy_interval"]
     print(f"fold {scores['fold']}: {scores['count']} galaxies")
     print(f"accuracy {scores['accuracy']:.2%} (95% interval {low:.1%} to {high:.1%})")
-    for name in ("balanced_accuracy", "macro_f1", "macro_f1_paper"):
-        print(f"{name} {scores[name]:.4f}")
+    for name in ("balanced_accuracy", "macro_f1", "macro_f1_paper", "calibration_error"):
+        print(f"{name} {scores.get(name, math.nan):.4f}")
     print("", *table.pformat(), sep="\n")
 
 
@@ -126,12 +127,13 @@ def evaluate(
 def simulate(
     out: Annotated[Path, Option(metavar="FIELD.fits", help="The image. Its truth goes beside it.")],
     survey: Annotated[str, Option(metavar="first|askap", help="The survey to resemble.")] = "first",
-    size: Annotated[int, Option(metavar="PIXELS", help="The image's side.")] = 2048,
+    size: Annotated[int | None, Option(metavar="PIXELS", help="Its side; 2048 by default.")] = None,
+    into: Annotated[Path | None, Option(metavar="FIELD", help="Add to a copy of this.")] = None,
     seed: Annotated[int, Option(help="The same seed gives the same field.")] = 0,
     overwrite: Overwrite = False,
 ) -> None:
     """Make a synthetic field, with a table of the truth."""
-    truth = rgscale.simulate(out, survey=survey, size=size, seed=seed, overwrite=overwrite)
+    truth = rgscale.simulate(**locals())
     print(f"{out}: {_census(truth)}; listed in {truth.meta['file']}")
 
 

@@ -27,7 +27,7 @@ _SHARED: dict[str, tuple[Any, str | None, str, str]] = {
     "noise_box": (float, "BEAMS", _FINDER, "The side of a cell of the noise mesh."),
     "noise_map": (Path | None, "FILE", _FINDER, "A FITS map of the noise, on the image's pixels."),
     "background": (str, "zero|local", _FINDER, "Zero keeps diffuse flux."),
-    "threshold": (str, "paper", _FINDER, "How the mask for the features is made."),
+    "threshold": (str, "noise|paper", _FINDER, "How the mask for the features is made."),
     "workers": (int | None, "N", _RESOURCES, "Cores to use. By default, all that are allowed."),
     "tile": (int, "PIXELS", _RESOURCES, "The side of the tiles that fields are read in."),
     "memory": (str | None, "SIZE", _RESOURCES, "Use no more workers than fit in this, as 4GB."),

@@ -30,6 +30,21 @@ class PixelBeam:
         return FWHM_SIGMAS * math.sqrt(math.sqrt(self.determinant))
 
     @property
+    def covariance(self) -> np.ndarray:
+        return np.array([[self.xx, self.xy], [self.xy, self.yy]])
+
+    @property
+    def ratio(self) -> float:
+        """The major axis over the minor."""
+        major = (self.xx + self.yy) / 2 + math.hypot((self.xx - self.yy) / 2, self.xy)
+        return major / math.sqrt(self.determinant)
+
+    @property
+    def angle(self) -> float:
+        """The major axis, in radians from +x towards +y."""
+        return math.atan2(2 * self.xy, self.xx - self.yy) / 2
+
+    @property
     def inverse(self) -> tuple[float, float, float]:
         return self.yy / self.determinant, -self.xy / self.determinant, self.xx / self.determinant
 

@@ -40,11 +40,22 @@ COLUMNS = {
     "size_deconv": Column("Largest span with the beam taken out", "arcsec", "phys.angSize"),
     "angle": Column("Principal axis, east of north", "deg", "pos.posAng"),
     "n_components": Column("Islands joined into this source", "", "meta.number"),
+    "p_chance": Column("Probability that some of its parts are unrelated", "", "stat.probability"),
     "bent": Column(f"1 if the mask is broad for its length{_AID}", "", "src.morph.param"),
     "fr_ratio": Column(f"Distance between cores over length{_AID}", "", "src.morph.param"),
     "n_cores": Column(f"Number of bright cores{_AID}", "", "src.morph.param"),
     "core_fraction": Column(f"Share of the mask in cores{_AID}", "", "src.morph.param"),
+    "bending_angle": Column(
+        "Departure of the ridge from a straight line", "deg", "src.morph.param"
+    ),
+    "hotspot_ratio": Column(
+        "Distance between each half's peak, over length", "", "src.morph.param"
+    ),
+    "lobe_flux_ratio": Column("Flux of the brighter half over the fainter", "", "src.morph.param"),
     "label": Column("Morphological class", "", "src.morph.type"),
+    "novelty": Column(
+        "Share of held-out training galaxies that look less unusual", "", "stat.value"
+    ),
     "flags": Column(f"Sum of: {_BITS}", "", "meta.code"),
     "separation": Column("From the given position to the centre", "arcsec", "pos.angDistance"),
     "is_primary": Column("True for the row nearest each source's centre", "", "meta.code"),
@@ -53,8 +64,20 @@ STORE_COLUMNS = {
     "cutout_index": Column("Position in the cutouts group, or -1 for none"),
     "cutout_ra": Column("ICRS right ascension of the cutout's centre", "deg"),
     "cutout_dec": Column("ICRS declination of the cutout's centre", "deg"),
+    "centred": Column("True if the user gave the cutout's centre"),
     "fold": Column("The label table's fold"),
 }
+# The tables beside a catalogue. They also use columns of the catalogue itself.
+SIDE_TABLES = ("components", "fields")
+SIDE_COLUMNS = {
+    "component": Column("Number of the island within its source", "", "meta.id.part"),
+    "resolved": Column("True if it is not the beam's shape", "", "meta.code"),
+    "area": Column("Area searched", "deg2", "phys.angArea"),
+    "n_islands": Column("Islands found", "", "meta.number"),
+    "n_sources": Column("Sources found, sidelobes included", "", "meta.number"),
+    "n_negative": Column("Islands found in the negated image", "", "meta.number"),
+}
+SHAPES = ("bending_angle", "hotspot_ratio", "lobe_flux_ratio")
 SUPPLIED = "manual_"  # Before a feature's name, for the label table's own value.
 
 

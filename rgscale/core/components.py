@@ -18,6 +18,11 @@ def label_pairs(count: int, pairs: np.ndarray) -> np.ndarray:
     return _label_pairs(count, np.ascontiguousarray(pairs, np.int64))
 
 
+def spanning_pairs(count: int, pairs: np.ndarray) -> np.ndarray:
+    """Which of `pairs` link items that the pairs before them left apart."""
+    return _spanning(count, np.ascontiguousarray(pairs, np.int64))
+
+
 @kernel
 def _root(parent: np.ndarray, item: int) -> int:
     while parent[item] != item:
@@ -71,6 +76,15 @@ def _label_pairs(count: int, pairs: np.ndarray) -> np.ndarray:
     for pair in range(len(pairs)):
         _unite(parent, pairs[pair, 0], pairs[pair, 1])
     return _number(parent)
+
+
+@kernel
+def _spanning(count: int, pairs: np.ndarray) -> np.ndarray:
+    parent, needed = np.arange(count), np.empty(len(pairs), np.bool_)
+    for pair in range(len(pairs)):
+        needed[pair] = _root(parent, pairs[pair, 0]) != _root(parent, pairs[pair, 1])
+        _unite(parent, pairs[pair, 0], pairs[pair, 1])
+    return needed
 
 
 @kernel

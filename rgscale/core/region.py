@@ -1,7 +1,7 @@
 """Rectangles of pixels."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -34,6 +34,19 @@ class Region(NamedTuple):
 
 # Gives a region's pixels as a new float32 array, with NaN beyond the image.
 Reader = Callable[[Region], np.ndarray]
+
+
+class Plane(Protocol):
+    """An image. Both methods give float32, with NaN beyond its edges."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def read(self, region: Region) -> np.ndarray: ...
+
+    def sample(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The pixels nearest some positions."""
+        ...
 
 
 def tiles(shape: tuple[int, ...], side: int) -> Iterator[Region]:

@@ -33,7 +33,7 @@ class Settings:
     noise_box: float = 32.0
     noise_map: Path | None = None
     background: Literal["zero", "local"] = "zero"
-    threshold: Literal["paper"] = "paper"
+    threshold: Literal["noise", "paper"] = "noise"
 
     def __post_init__(self) -> None:
         check_range("--beam", self.beam, 1e-6)
@@ -42,7 +42,7 @@ class Settings:
         check_range("--grow-sigma", self.grow_sigma, 1, self.seed_sigma)
         check_range("--noise-box", self.noise_box, 8, 500)
         check_choice("--background", self.background, "zero", "local")
-        check_choice("--threshold", self.threshold, "paper")
+        check_choice("--threshold", self.threshold, "noise", "paper")
         if self.as_given and not self.catalogue:
             raise RgscaleError("--as-given needs positions. Add --catalogue TABLE.")
         if self.cutouts and self.catalogue:

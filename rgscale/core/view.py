@@ -15,7 +15,7 @@ class View:
     fovea     how many times finer the sampling is at the centre than an even grid's
     scaling   `clipped`: zero below 3 sigma, over the source's peak, linear and logarithmic;
               `minmax`: the paper's normalised image
-    derotate  lay the mask's principal axis along x
+    derotate  show it as the derotated cutout lies
     masked    zero everything outside the mask
     """
 
@@ -33,4 +33,5 @@ class View:
     @property
     def needs(self) -> tuple[str, ...]:
         """The arrays of a batch of cutouts that this view reads."""
-        return ("cutout", *SCALARS) + ("mask",) * self.masked
+        pictures = ["neighbours"] * (self.scaling == "clipped") + ["mask"] * self.masked
+        return "cutout", *SCALARS, *pictures

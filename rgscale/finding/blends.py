@@ -5,8 +5,8 @@ import numpy as np
 from rgscale.core.beam import PixelBeam
 from rgscale.core.components import brightest_of_each
 from rgscale.core.rows import Rows, concatenate, take
+from rgscale.finding.crowding import CHANCE_SHARE, chance_of_point_pairs
 from rgscale.finding.islands import FIT_SCATTER, Islands, allowed_residual
-from rgscale.finding.join import are_related
 
 MOST_BEAM_AREAS = 16
 LEAST_BEAMS_APART = 1.0
@@ -14,15 +14,15 @@ STEPS = 8
 
 
 def split_blends(
-    islands: Islands, owner: np.ndarray, beam: PixelBeam, seed_sigma: float
-) -> tuple[Islands, np.ndarray]:
+    islands: Islands, owner: np.ndarray, chance: np.ndarray, beam: PixelBeam, seed_sigma: float
+) -> tuple[Islands, np.ndarray, np.ndarray]:
     """Split each lone island that two beams fit, unless such pairs are too common for chance."""
     table = islands.table
     small = np.bincount(islands.pixels["island"]) <= MOST_BEAM_AREAS * beam.area
-    suspect = table["resolved"] & small & (np.bincount(owner)[owner] == 1)
+    suspect = table["resolved"] & ~table["sidelobe"] & small & (np.bincount(owner)[owner] == 1)
     members = np.flatnonzero(suspect[islands.pixels["island"]])
     if not len(members):
-        return islands, owner
+        return islands, owner, chance
     members = members[np.argsort(islands.pixels["island"][members], kind="stable")]
     pixels = take(islands.pixels, members)
     suspects, group = np.unique(pixels["island"], return_inverse=True)
@@ -39,7 +39,11 @@ def split_blends(
         & (points[..., 0].min(axis=1) > seed_sigma * rms)
     )
     split &= (np.bincount(group, is_second) > 0) & (np.bincount(group, ~is_second) > 0)
-    split[split] = ~are_related(apart[split], 0, islands, beam)
+    points_found = np.count_nonzero(~table["resolved"] & ~table["sidelobe"])
+    by_chance = chance_of_point_pairs(apart[split], points_found, islands.area / beam.width**2)
+    chance = chance.copy()
+    chance[owner[suspects[split]]] = np.where(by_chance > CHANCE_SHARE, 0, by_chance)
+    split[split] = by_chance > CHANCE_SHARE
     halves = []
     for half in (0, 1):
         flux, x, y = points[split, half].T
@@ -53,7 +57,8 @@ def split_blends(
     island, moved = islands.pixels["island"].copy(), split[group] & is_second
     island[members[moved]] = len(owner) + (np.cumsum(split) - 1)[group[moved]]
     owner = np.concatenate([owner, owner.max() + 1 + np.arange(split.sum())])
-    return Islands(table, islands.pixels | {"island": island}, islands.area), owner
+    islands = islands._replace(table=table, pixels=islands.pixels | {"island": island})
+    return islands, owner, np.pad(chance, (0, split.sum()))
 
 
 def _fit_two_beams(

@@ -22,6 +22,8 @@ class Islands(NamedTuple):
     table: Rows
     pixels: Rows  # x, y, value and `island`, in the field's row order.
     area: int  # Pixels searched.
+    noise: float  # Their median.
+    negatives: int  # Islands in the negated image.
 
 
 def merge_fragments(
@@ -32,18 +34,39 @@ def merge_fragments(
     least_pixels: int = 1,
 ) -> Islands:
     """Pixels are summed in the field's own order, so any tiling gives the same bits."""
-    pixels, peaks, searched = (concatenate(tables) for tables in zip(*tiles, strict=True))
-    pixels = take(pixels, np.argsort(pixels["index"], kind="stable"))
-    labels = label_pixels(pixels["index"], width)
-    wanted = np.bincount(labels, is_seed(pixels, settings)) > 0
-    wanted &= np.bincount(labels) >= least_pixels
-    pixels = take(pixels | {"island": (np.cumsum(wanted) - 1)[labels]}, wanted[labels])
+    pixels, peaks, troughs, searched = (concatenate(tables) for tables in zip(*tiles, strict=True))
+    pixels, troughs = (_seeded(table, width, settings, least_pixels) for table in (pixels, troughs))
     pixels["y"], pixels["x"] = np.divmod(pixels["index"], width)
     brightest = take(pixels, brightest_of_each(pixels["island"], pixels["value"]))
     order = np.argsort(peaks["index"])
     fit = take(peaks, order[np.searchsorted(peaks["index"], brightest["index"], sorter=order)])
     table = _measure(pixels, brightest, fit, beam, settings.grow_sigma)
-    return Islands(table, pixels, int(searched["area"].sum()))
+    noise = float(np.median(searched["noise"])) if len(searched["noise"]) else np.nan
+    negatives = int(troughs["island"].max(initial=-1)) + 1
+    return Islands(table, pixels, int(searched["area"].sum()), noise, negatives)
+
+
+def _seeded(pixels: Rows, width: int, settings: Settings, least_pixels: int) -> Rows:
+    pixels = take(pixels, np.argsort(pixels["index"], kind="stable"))
+    labels = label_pixels(pixels["index"], width)
+    wanted = np.bincount(labels, is_seed(pixels, settings)) > 0
+    wanted &= np.bincount(labels) >= least_pixels
+    return take(pixels | {"island": (np.cumsum(wanted) - 1)[labels]}, wanted[labels])
+
+
+def spread_of(
+    group: np.ndarray,
+    dx: np.ndarray,
+    dy: np.ndarray,
+    value: np.ndarray,
+    unresolved: np.ndarray,
+    beam: PixelBeam,
+) -> np.ndarray:
+    """Each group's flux-weighted 2 x 2 covariance, or the beam's where it shows none of its own."""
+    moments = [np.bincount(group, value * a * b) for a in (dx, dy) for b in (dx, dy)]
+    spread = (np.array(moments) / np.bincount(group, value)).T.reshape(-1, 2, 2)
+    spread[unresolved | (np.linalg.det(spread) <= 1e-9)] = beam.covariance
+    return spread
 
 
 def allowed_residual(rms: np.ndarray, amplitude: np.ndarray) -> np.ndarray:
@@ -72,10 +95,13 @@ def _measure(pixels: Rows, brightest: Rows, fit: Rows, beam: PixelBeam, grow_sig
     floor = grow_sigma * rms
     depth = np.log(np.maximum(peak / floor, 1.5))
     corrected = summed + floor * count / depth
+    shift_x, shift_y = (np.where(fitted, 0, total(value * step) / summed) for step in (dx, dy))
+    dx, dy = dx - shift_x[island], dy - shift_y[island]
     return {
         "peak_index": brightest["index"],
-        "x": np.where(fitted, fit_x, fit_x + total(value * dx) / summed),
-        "y": np.where(fitted, fit_y, fit_y + total(value * dy) / summed),
+        "x": fit_x + shift_x,
+        "y": fit_y + shift_y,
+        "spread": spread_of(island, dx, dy, value, ~resolved, beam),
         "peak_flux": np.where(fitted, amplitude, peak),
         "total_flux": np.where(fitted, amplitude, corrected / beam.area),
         "total_flux_err": np.where(

@@ -6,9 +6,9 @@ from scipy.spatial import KDTree
 from rgscale.finding.sources import Sources
 
 
-def holders(sources: Sources, positions: np.ndarray, reach: float) -> np.ndarray:
+def holders(sources: Sources, positions: np.ndarray, reach: float, beam_width: float) -> np.ndarray:
     """For each (x, y): the source with emission within `reach`, or whose gap it is in, or -1."""
-    table, pixels = sources
+    table, pixels = sources.table, sources.islands.pixels
     holder = np.full(len(positions), -1)
     joined = np.flatnonzero(table["n_components"] > 1)
     if len(joined):
@@ -16,8 +16,8 @@ def holders(sources: Sources, positions: np.ndarray, reach: float) -> np.ndarray
         between = distance < np.hypot(*table["span"][joined[nearest]].T) / 3
         holder[between] = joined[nearest[between]]
     distance, nearest = _tree(pixels["x"], pixels["y"]).query(positions, distance_upper_bound=reach)
-    near = np.isfinite(distance) & ((holder < 0) | (distance < 1))
-    holder[near] = pixels["source"][nearest[near]]
+    near = np.isfinite(distance) & ((holder < 0) | (distance < beam_width / 3))
+    holder[near] = sources.islands.table["source"][pixels["island"][nearest[near]]]
     return holder
 
 

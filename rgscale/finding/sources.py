@@ -6,15 +6,16 @@ import numpy as np
 
 from rgscale.core.beam import PixelBeam
 from rgscale.core.components import brightest_of_each
-from rgscale.core.flags import FAINT_SIGMA, Flag
-from rgscale.core.jit import kernel
+from rgscale.core.flags import DOUBTFUL_CHANCE, FAINT_SIGMA, Flag
+from rgscale.core.region import Plane
 from rgscale.core.rows import Rows, take
 from rgscale.finding.blends import split_blends
-from rgscale.finding.islands import Islands
-from rgscale.finding.join import join_islands
+from rgscale.finding.crowding import density_as_bright
+from rgscale.finding.islands import Islands, spread_of
+from rgscale.finding.join import centres_in_beams, join_islands
+from rgscale.finding.shape import LEAST_SHAPE_BEAMS, longest_span, measure_shape
+from rgscale.finding.sidelobes import find_sidelobes
 
-_ANGLES = np.arange(24) * np.pi / 24  # The widest of these spans is within 0.3% of the largest.
-_AXES = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 CENTRE_SCATTER = 1.1  # Of the centre in sigmas of the source, over the relative error of its flux.
 
 
@@ -22,11 +23,26 @@ class Sources(NamedTuple):
     """`span` is the largest extent as an (x, y) step, and `spread` a 2 x 2 covariance."""
 
     table: Rows
-    pixels: Rows  # x, y and `source`.
+    islands: Islands  # Their table has each one's `source`.
 
 
-def measure_sources(islands: Islands, beam: PixelBeam, seed_sigma: float) -> Sources:
-    (parts, pixels, _), owner = split_blends(islands, join_islands(islands, beam), beam, seed_sigma)
+def in_context(islands: Islands, image: Plane, beam: PixelBeam) -> Islands:
+    """Add what only an island's surroundings can tell: `sidelobe` and `density`."""
+    table = islands.table | {"sidelobe": find_sidelobes(islands.table, image, beam)}
+    real = ~table["sidelobe"]
+    table["density"] = np.ones(len(real))
+    table["density"][real] = density_as_bright(
+        centres_in_beams(table, beam)[real], table["total_flux"][real], islands.area / beam.width**2
+    )
+    return islands._replace(table=table)
+
+
+def measure_sources(islands: Islands, image: Plane, beam: PixelBeam, seed_sigma: float) -> Sources:
+    islands = in_context(islands, image, beam)
+    islands, owner, chance = split_blends(
+        islands, *join_islands(islands, image, beam), beam, seed_sigma
+    )
+    parts, pixels = islands.table, islands.pixels
     source = owner[pixels["island"]]
     brightest = take(parts, brightest_of_each(owner, parts["peak_flux"]))
 
@@ -37,44 +53,36 @@ def measure_sources(islands: Islands, beam: PixelBeam, seed_sigma: float) -> Sou
     x, y = (total(parts["total_flux"] * parts[axis]) / flux for axis in "xy")
     n_components = np.bincount(owner)
     unresolved = (n_components == 1) & ~brightest["resolved"]
-    dx, dy, value = pixels["x"] - x[source], pixels["y"] - y[source], pixels["value"]
-    moments = [np.bincount(source, value * a * b) for a in (dx, dy) for b in (dx, dy)]
-    spread = (np.array(moments) / np.bincount(source, value)).T.reshape(-1, 2, 2)
-    beam_spread = np.array([[beam.xx, beam.xy], [beam.xy, beam.yy]])
-    spread[unresolved | (np.linalg.det(spread) <= 0)] = beam_spread
-    spans = _spans(source, dx, dy, len(flux), _AXES)
-    axis, length = _AXES.T[spans.argmax(axis=1)], spans.max(axis=1) + 1
+    dx, dy = pixels["x"] - x[source], pixels["y"] - y[source]
+    axis, low, high = longest_span(source, dx, dy)
+    length = high - low
     # What a point source as bright would span at the threshold.
-    blurred = 8 * brightest["depth"] * ((axis @ beam_spread) * axis).sum(axis=1)
+    blurred = 8 * brightest["depth"] * ((axis @ beam.covariance) * axis).sum(axis=1)
+    deconvolved = np.sqrt(np.maximum(length**2 - blurred, 0)) * ~unresolved
+    along = dx * axis[source, 0] + dy * axis[source, 1] - (low + high)[source] / 2
+    across = dy * axis[source, 0] - dx * axis[source, 1]
+    shape = measure_shape(source, along, across, pixels["value"], deconvolved)
+    shaped = deconvolved >= LEAST_SHAPE_BEAMS * beam.width
     flags = (
-        Flag.UNRESOLVED.value * unresolved
+        Flag.UNRESOLVED.value * (unresolved & ~brightest["sidelobe"])
         + Flag.FAINT.value * (brightest["peak_flux"] < FAINT_SIGMA * brightest["rms"])
         + Flag.EDGE.value * (total(parts["edge"]) > 0)
+        + Flag.SIDELOBE.value * brightest["sidelobe"]
+        + Flag.DOUBTFUL_JOIN.value * (chance > DOUBTFUL_CHANCE)
     )
     table = {name: brightest[name] for name in ("peak_index", "peak_flux", "rms", "background")}
+    table |= {name: np.where(shaped, values, np.nan) for name, values in shape.items()}
     table |= {
         "x": x,
         "y": y,
         "total_flux": flux,
         "total_flux_err": flux_error,
         "n_components": n_components.astype(np.int32),
+        "p_chance": chance,
         "span": axis * length[:, None],
-        "deconvolved_share": np.sqrt(np.maximum(1 - blurred / length**2, 0)) * ~unresolved,
-        "spread": spread,
+        "deconvolved_share": deconvolved / length,
+        "spread": spread_of(source, dx, dy, pixels["value"], unresolved, beam),
         "centre_scatter": CENTRE_SCATTER * flux_error / flux,
         "flags": flags.astype(np.int32),
     }
-    return Sources(table, {"x": pixels["x"], "y": pixels["y"], "source": source})
-
-
-@kernel
-def _spans(
-    source: np.ndarray, dx: np.ndarray, dy: np.ndarray, count: int, axes: np.ndarray
-) -> np.ndarray:
-    low, high = np.full((count, axes.shape[1]), np.inf), np.full((count, axes.shape[1]), -np.inf)
-    for pixel in range(len(source)):
-        least, most = low[source[pixel]], high[source[pixel]]
-        for axis in range(len(least)):
-            along = dx[pixel] * axes[0, axis] + dy[pixel] * axes[1, axis]
-            least[axis], most[axis] = min(least[axis], along), max(most[axis], along)
-    return high - low
+    return Sources(table, islands._replace(table=parts | {"source": owner}))

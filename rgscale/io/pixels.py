@@ -40,11 +40,23 @@ class Pixels:
     blank: int | None = None
 
     def read(self, region: Region, step: int = 1) -> np.ndarray:
-        raw = self.raw
-        if isinstance(raw, Stored):
-            # Mapped afresh, so that the pages of a large field do not pile up in this process.
-            raw = np.memmap(raw.path, raw.dtype, "r", raw.offset, self.shape)
-        values = crop(raw, region, step)
+        return self._in_janskys(crop(self._array(), region, step))
+
+    def sample(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        x, y = np.rint(x).astype(int), np.rint(y).astype(int)
+        inside = (x >= 0) & (y >= 0) & (y < self.shape[0]) & (x < self.shape[1])
+        values = np.full(x.shape, np.nan, np.float32)
+        values[inside] = self._array()[y[inside], x[inside]]
+        values[np.isinf(values)] = np.nan
+        return self._in_janskys(values)
+
+    def _array(self) -> np.ndarray:
+        if not isinstance(self.raw, Stored):
+            return self.raw
+        # Mapped afresh, so that the pages of a large field do not pile up in this process.
+        return np.memmap(self.raw.path, self.raw.dtype, "r", self.raw.offset, self.shape)
+
+    def _in_janskys(self, values: np.ndarray) -> np.ndarray:
         if self.blank is not None:
             values[values == np.float32(self.blank)] = np.nan
         if (self.scale, self.zero) != (1, 0):

@@ -61,7 +61,7 @@ class UserTable:
             values = values * factor
         if len(beyond := np.flatnonzero(abs(values) > limit)):
             raise RgscaleError(
-                f"{name} is {values[beyond[0]]:g} in row {beyond[0] + 1}. Give degrees, up to {limit}."
+                f"{name} is {values[beyond[0]]:g} in row {beyond[0] + 1}. Give up to {limit} deg."
             )
         return values.astype(float)
 

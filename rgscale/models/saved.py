@@ -2,69 +2,76 @@
 
 import hashlib
 import json
-import os
-import threading
 import zipfile
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 
 from rgscale.core.errors import RgscaleError
-from rgscale.core.files import atomically, check_format, save_json
+from rgscale.core.files import atomically, check_format, load_table, save_json, save_tables
+from rgscale.core.rows import Rows
 from rgscale.core.view import View
+from rgscale.metrics.calibration import softened
 from rgscale.models.architecture import Architecture
+from rgscale.models.graph import Graph
+from rgscale.morphology.render import render
+from rgscale.novelty.detector import Detector
 
 FORMAT = 1
 SHIPPED = Path(__file__).parent / "shipped"
-DESCRIPTION, GRAPH, WEIGHTS, CARD = "model.json", "graph.tflite", "weights.npz", "card.md"
-_LOADING = threading.Lock()
+DESCRIPTION, WEIGHTS, NOVELTY, CARD = "model.json", "weights.npz", "novelty.npz", "card.md"
+
+
+@dataclass(frozen=True)
+class Confidence:
+    """What was measured on galaxies that the networks did not train on."""
+
+    temperature: float
+    prior: list[float]  # The class shares under which the probabilities hold.
+    least_sigmas: float  # A resolved source below either of these two gets no class in a field.
+    least_beams: float
+    beams: list[float]  # The range of beams covered, in arcsec.
+    frequencies: list[float]  # In Hz; empty if the training images gave none.
 
 
 @dataclass(frozen=True)
 class Model:
-    folder: Path
     architecture: Architecture
+    graphs: tuple[Graph, ...]
     feature_scale: list[list[float]]
-    graph: bytes
-    fingerprint: str
-    _threads: threading.local
+    confidence: Confidence
+    detector: Detector
+    folder: Path = Path()
+    fingerprint: str = ""
 
     def probabilities(self, images: np.ndarray) -> np.ndarray:
-        """Each image is run alone, so its answer cannot depend on its batch."""
-        if not hasattr(self._threads, "interpreter"):
-            self._threads.interpreter = Interpreter(model_content=self.graph, num_threads=1)
-            self._threads.interpreter.allocate_tensors()
-        interpreter = self._threads.interpreter
-        entry = interpreter.get_input_details()[0]["index"]
-        result = interpreter.get_output_details()[0]
-        answers = np.empty((len(images), result["shape"][1]), np.float32)
-        for index in range(len(images)):
-            interpreter.set_tensor(entry, images[index : index + 1])
-            interpreter.invoke()
-            answers[index] = interpreter.get_tensor(result["index"])[0]
-        return answers
+        logits = sum(graph.logits(images) for graph in self.graphs) / np.float32(len(self.graphs))
+        return softened(np.asarray(logits), self.confidence.temperature)
+
+    def assess(self, stamps: Rows) -> Rows:
+        images = render(stamps, self.architecture.view)
+        return {
+            "probabilities": self.probabilities(images),
+            "novelty": self.detector.novelty(images),
+        }
 
 
-def save_model(
-    folder: Path,
-    architecture: Architecture,
-    weights: list[np.ndarray],
-    graph: bytes,
-    feature_scale: np.ndarray,
-    card: str,
-) -> None:
+def save_model(folder: Path, model: Model, weights: list[np.ndarray], card: str) -> None:
+    """`weights` are one network's at full precision, for fine-tuning."""
     description = {
         "format": FORMAT,
-        "architecture": asdict(architecture),
-        "feature_scale": feature_scale.tolist(),
-        "graph_sha256": hashlib.sha256(graph).hexdigest(),
+        "architecture": asdict(model.architecture),
+        "feature_scale": model.feature_scale,
+        "confidence": asdict(model.confidence),
+        "graphs": [{"fold": graph.fold, "sha256": _hash(graph.content)} for graph in model.graphs],
     }
     with atomically(folder) as staged:
         save_json(staged / DESCRIPTION, description)
-        (staged / GRAPH).write_bytes(graph)
+        for index, graph in enumerate(model.graphs):
+            _graph_path(staged, index).write_bytes(graph.content)
+        save_tables(staged / NOVELTY, detector=asdict(model.detector))
         np.savez(staged / WEIGHTS, *weights)
         (staged / CARD).write_text(card, "utf-8")
 
@@ -75,13 +82,20 @@ def load_model(folder: Path | None = None) -> Model:
     if (folder / "model" / DESCRIPTION).exists():
         folder /= "model"
     try:
-        with _LOADING:
-            return _load(folder.absolute(), (folder / DESCRIPTION).stat().st_mtime_ns)
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        return _load(folder.absolute(), (folder / DESCRIPTION).stat().st_mtime_ns)
+    except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise RgscaleError(
             f"{folder}: this is not a whole rgscale model. Give the folder that `rgscale tune` "
-            f"wrote, which holds {DESCRIPTION} and {GRAPH}."
+            f"wrote, which holds {DESCRIPTION}."
         ) from error
+
+
+def load_weights(path: Path) -> list[np.ndarray]:
+    try:
+        with np.load(path) as arrays:
+            return list(arrays.values())
+    except (OSError, ValueError, zipfile.BadZipFile) as error:
+        raise RgscaleError(f"{path}: these weights cannot be read. Copy them again.") from error
 
 
 @lru_cache(maxsize=4)
@@ -91,28 +105,25 @@ def _load(folder: Path, _modified: int) -> Model:
     check_format(folder, "model", description["format"], FORMAT)
     fields = description["architecture"]
     fields |= {"view": View(**fields["view"]), "classes": tuple(fields["classes"])}
-    graph = (folder / GRAPH).read_bytes()
-    if hashlib.sha256(graph).hexdigest() != description["graph_sha256"]:
-        raise ValueError("the graph is damaged")
-    _silence_greeting(graph)
-    fingerprint = hashlib.sha256(text).hexdigest()[:16]
-    scale = description["feature_scale"]
-    return Model(folder, Architecture(**fields), scale, graph, fingerprint, threading.local())
+    graphs = []
+    for index, about in enumerate(description["graphs"]):
+        graphs.append(Graph(_graph_path(folder, index).read_bytes(), about["fold"]))
+        if _hash(graphs[-1].content) != about["sha256"]:
+            raise ValueError("a graph is damaged")
+    return Model(
+        Architecture(**fields),
+        tuple(graphs),
+        description["feature_scale"],
+        Confidence(**description["confidence"]),
+        Detector(**load_table(folder / NOVELTY, "detector")),
+        folder,
+        _hash(text)[:16],
+    )
 
 
-def _silence_greeting(graph: bytes) -> None:
-    """LiteRT's C++ announces itself on standard error, once a process, and has no switch."""
-    with open(os.devnull, "wb") as sink, open(os.dup(2), "wb") as original:
-        os.dup2(sink.fileno(), 2)
-        try:
-            Interpreter(model_content=graph, num_threads=1).allocate_tensors()
-        finally:
-            os.dup2(original.fileno(), 2)
+def _graph_path(folder: Path, index: int) -> Path:
+    return folder / f"graph-{index}.tflite"
 
 
-def load_weights(path: Path) -> list[np.ndarray]:
-    try:
-        with np.load(path) as arrays:
-            return list(arrays.values())
-    except (OSError, ValueError, zipfile.BadZipFile) as error:
-        raise RgscaleError(f"{path}: these weights cannot be read. Copy them again.") from error
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -5,10 +5,10 @@ from functools import cache
 
 import numpy as np
 
-from rgscale.core.rows import Rows
+from rgscale.core.rows import Rows, take
 from rgscale.core.view import View
-from rgscale.morphology.describe import MARGIN
-from rgscale.morphology.resample import resample, square_grid
+from rgscale.morphology.describe import CENTRE
+from rgscale.morphology.resample import resample, square_grid, turning
 from rgscale.morphology.threshold import normalise
 
 CLIP_SIGMA = 3
@@ -32,20 +32,22 @@ def render(stamps: Rows, view: View, poses: list[Pose] | None = None) -> np.ndar
     count = len(stamps["rms"])
     images = np.empty((count, view.size**2), np.float32)
     for index, pose in enumerate(poses or [Pose()] * count):
-        beam = float(stamps["beam_pixels"][index])
-        cutout, floor = stamps["cutout"][index], -np.inf
+        stamp = take({name: stamps[name] for name in view.needs}, index)
+        beam = float(stamp["beam_pixels"])
+        matrix = turning(pose.angle, pose.mirror) * (beam / pose.zoom)
+        if view.derotate:
+            matrix = turning(float(stamp["mask_angle"]), bool(stamp["mask_mirror"])) @ matrix
         if view.scaling == "clipped":
-            floor = np.fmax(CLIP_SIGMA * stamps["rms"][index], 0)
+            cutout = np.where(stamp["neighbours"], 0, stamp["cutout"])
+            floor = np.fmax(CLIP_SIGMA * stamp["rms"], 0)
+            matrix = _beam_shape(stamp) @ matrix / stamp["zoom"]
         else:
-            cutout = _normalise_by_centre(cutout)
-        angle = pose.angle + stamps["mask_angle"][index] * view.derotate
-        shift = beam * pose.shift[0], beam * pose.shift[1]
-        images[index] = resample(cutout, grid, angle, beam / pose.zoom, pose.mirror, shift, floor)
+            cutout, floor = _normalise_by_centre(stamp["cutout"]), -np.inf
+        shift = beam * np.array(pose.shift)
+        images[index] = resample(cutout, grid, matrix, shift, floor)
         if view.masked:
-            step = float(stamps["step"][index])
-            scale, shift = beam * step / pose.zoom, (shift[0] * step, shift[1] * step)
-            inside = resample(stamps["mask"][index], grid, angle, scale, pose.mirror, shift)
-            images[index] *= inside >= 0.5
+            scale = stamp["mask_scale"]
+            images[index] *= resample(stamp["mask"], grid, scale * matrix, scale * shift) >= 0.5
     if view.scaling == "minmax":
         return images.reshape(count, *view.shape)
     peaks = images[np.arange(count), (images * taper).argmax(axis=1), None]
@@ -54,12 +56,17 @@ def render(stamps: Rows, view: View, poses: list[Pose] | None = None) -> np.ndar
     return np.stack([linear, logarithmic], axis=-1).reshape(count, *view.shape)
 
 
+def _beam_shape(stamp: Rows) -> np.ndarray:
+    """Takes a circle to the beam's ellipse, so that the network always sees a round beam."""
+    axes, stretch = turning(float(stamp["beam_angle"])), float(stamp["beam_ratio"]) ** 0.5
+    return (axes * (stretch, 1 / stretch)) @ axes.T
+
+
 def _normalise_by_centre(cutout: np.ndarray) -> np.ndarray:
     """The paper's normalised square, with empty sky at its own level round it to turn into."""
-    centre = np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]
-    square = normalise(cutout[centre])
+    square = normalise(cutout[CENTRE])
     padded = np.full_like(cutout, np.sort(square[::5, ::5], axis=None)[square.size // 50])
-    padded[centre] = square
+    padded[CENTRE] = square
     return padded
 
 

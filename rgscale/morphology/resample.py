@@ -15,24 +15,26 @@ def square_grid(side: int) -> np.ndarray:
     return np.stack([x, y])
 
 
+def turning(angle: float, mirror: bool = False) -> np.ndarray:
+    """The matrix that lays a grid's x axis along `angle`, after flipping its y if mirrored."""
+    cos, sin, hand = math.cos(angle), math.sin(angle), -1 if mirror else 1
+    return np.array([[cos, -sin * hand], [sin, cos * hand]])
+
+
 def resample(
     image: np.ndarray,
     grid: np.ndarray,
-    angle: float,
-    scale: float = 1.0,
-    mirror: bool = False,
-    shift: tuple[float, float] = (0.0, 0.0),
+    matrix: np.ndarray,
+    shift: np.ndarray | float = 0.0,
     floor: float = -math.inf,
 ) -> np.ndarray:
-    """Sample `image` bilinearly on `grid`, whose x axis is laid along `angle`.
+    """Sample `image` bilinearly at `matrix @ grid + shift` from its centre.
 
     Pixels that are missing, outside the image, or not above `floor` count as zero.
     """
-    cos, sin = scale * math.cos(angle), scale * math.sin(angle)
-    hand = -1 if mirror else 1
-    y, x = ((side - 1) / 2 for side in image.shape)
-    affine = np.array([cos, -sin * hand, x + shift[0], sin, cos * hand, y + shift[1]], np.float32)
-    return _sample(np.ascontiguousarray(image, np.float32), grid, affine, np.float32(floor))
+    affine = np.empty((2, 3), np.float32)
+    affine[:, :2], affine[:, 2] = matrix, (np.array(image.shape[::-1]) - 1) / 2 + shift
+    return _sample(np.ascontiguousarray(image, np.float32), grid, affine.ravel(), np.float32(floor))
 
 
 @kernel

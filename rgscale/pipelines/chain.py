@@ -53,7 +53,11 @@ class Chain:
                 stamps = {file: stamp(Path(file)) for file in held} | stamps
         kept = {file for held in self.pieces.values() for file in held}
         if earlier := kept - set(stamps):
-            log.info("Extending %s, which holds %d other inputs.", self.workspace.out, len(earlier))
+            log.info(
+                "Extending %s, which holds %d other inputs.",
+                self.workspace.outputs[0],
+                len(earlier),
+            )
         new = [file for file in stamps if file not in kept]
         cutouts = dict.fromkeys(f for f in new if self.job.settings.cutouts or is_png(Path(f)))
         fields = [[file] for file in new if file not in cutouts]

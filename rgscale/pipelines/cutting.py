@@ -1,4 +1,4 @@
-"""The third stage: boxes of pixels to cutouts, features and class probabilities."""
+"""The third stage: boxes of pixels to cutouts, masks and features."""
 
 import math
 from collections.abc import Sequence
@@ -6,34 +6,62 @@ from collections.abc import Sequence
 import numpy as np
 
 from rgscale.core.region import Region
-from rgscale.core.rows import Rows
-from rgscale.core.stamps import CUTOUT
+from rgscale.core.rows import Rows, take
+from rgscale.core.stamps import CUTOUT, PAPER_SIDE, SOURCE_BEAMS
 from rgscale.io.images import Image
-from rgscale.models.saved import Model
-from rgscale.morphology.describe import cutout_step, describe
-from rgscale.morphology.render import render
+from rgscale.morphology.describe import describe
+
+MOST_AVERAGED = 4
 
 
-def cut_out(images: Sequence[Image], boxes: Rows, derotate: bool) -> Rows:
+def cut_out(
+    images: Sequence[Image], boxes: Rows, marks: Rows, threshold: str, derotate: bool
+) -> Rows:
     """The batch of cutouts, with features, of each box from its own image."""
-    widths = np.array([image.pixel_beam.width for image in images])
-    steps = np.array([cutout_step(width) for width in widths], np.int32)
+    beams = [image.pixel_beam for image in images]
+    widths = np.array([beam.width for beam in beams])
+    fine = np.maximum(1, (widths / 3 + 0.35).astype(np.int32))  # 2 to 5 pixels a beam.
+    steps = np.maximum(fine, np.ceil(boxes["reach"] / (PAPER_SIDE / 2)).astype(np.int32))
     cutouts = np.empty((len(images), CUTOUT, CUTOUT), np.float32)
+    own, neighbours = np.zeros((2, *cutouts.shape), bool)
     native = []
+    edges = np.searchsorted(marks["box"], np.arange(len(images) + 1))
     for index, (image, step) in enumerate(zip(images, steps.tolist(), strict=True)):
-        centre = boxes["x"][index], boxes["y"][index], boxes["background"][index]
-        cutouts[index] = _box(image, *centre, step)
-        native.append(cutouts[index] if step == 1 else _box(image, *centre, 1))
-    stamps = {"cutout": cutouts, "step": steps, "beam_pixels": widths / steps, "rms": boxes["rms"]}
-    return stamps | describe(native, len(native), derotate)
+        box, marked = take(boxes, index), take(marks, slice(edges[index], edges[index + 1]))
+        averaged = min(-(-step // fine[index]), MOST_AVERAGED)
+        cutouts[index], (top, left) = _read(image, box, step, averaged)
+        y, x = (marked["y"] - top + step // 2) // step, (marked["x"] - left + step // 2) // step
+        inside = (np.minimum(y, x) >= 0) & (np.maximum(y, x) < CUTOUT)
+        for target, wanted in ((own, marked["own"]), (neighbours, ~marked["own"])):
+            target[index, y[inside & wanted], x[inside & wanted]] = True
+        if threshold == "paper":
+            native.append(cutouts[index] if step == 1 else _read(image, box, 1, 1)[0])
+    stamps = {
+        "cutout": cutouts,
+        "neighbours": neighbours & ~own,
+        "step": steps,
+        "beam_pixels": widths / steps,
+        "beam_ratio": np.array([beam.ratio for beam in beams]),
+        "beam_angle": np.array([beam.angle for beam in beams]),
+        "zoom": 1 / np.maximum(boxes["reach"] / (SOURCE_BEAMS * widths), 1),
+        "rms": boxes["rms"],
+    }
+    if threshold == "paper":
+        return stamps | {"mask_scale": steps} | describe(native, None, derotate)
+    return (
+        stamps | {"mask_scale": np.ones_like(steps)} | describe(list(cutouts), list(own), derotate)
+    )
 
 
-def probabilities(model: Model, stamps: Rows) -> np.ndarray:
-    return model.probabilities(render(stamps, model.architecture.view))
-
-
-def _box(image: Image, x: float, y: float, background: float, step: int) -> np.ndarray:
-    top, left = (math.floor(centre - (CUTOUT - 1) / 2 * step + 0.5) for centre in (y, x))
-    box = image.pixels.read(Region(top, top + CUTOUT * step, left, left + CUTOUT * step), step)
-    box[np.isinf(box)] = np.nan
-    return box - background
+def _read(image: Image, box: Rows, step: int, averaged: int) -> tuple[np.ndarray, tuple[int, int]]:
+    """A cutout and its first pixel. A giant's step skips whole beams, so it averages round each."""
+    top, left = (math.floor(box[axis] - (CUTOUT - 1) / 2 * step + 0.5) for axis in "yx")
+    offsets = np.round((np.arange(averaged) - (averaged - 1) / 2) * step / averaged + 0.01).astype(
+        int
+    )
+    total = np.zeros((CUTOUT, CUTOUT), np.float32)
+    for y in (top + offsets).tolist():
+        for x in (left + offsets).tolist():
+            total += image.pixels.read(Region(y, y + CUTOUT * step, x, x + CUTOUT * step), step)
+    total[np.isinf(total)] = np.nan
+    return total / np.float32(averaged**2) - box["background"], (top, left)

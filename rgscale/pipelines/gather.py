@@ -2,16 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from rgscale.core.columns import COLUMNS, STORE_COLUMNS, Column
+from rgscale.core.columns import COLUMNS, SIDE_TABLES, STORE_COLUMNS, Column
 from rgscale.core.files import load_table
 from rgscale.core.flags import Flag
-from rgscale.core.rows import Rows, best_of_each, concatenate, count, take_or_blank
+from rgscale.core.rows import Rows, best_of_each, concatenate, count, take, take_or_blank
 from rgscale.core.stamps import FEATURES
 from rgscale.io.tables import UserTable
 from rgscale.pipelines.units import BATCH, ROWS, batch_part
@@ -21,11 +21,12 @@ from rgscale.pipelines.units import BATCH, ROWS, batch_part
 class Gathered:
     rows: Rows
     columns: dict[str, Column]
+    beside: dict[str, Rows]
     results: Rows  # One row for each cutout; empty if there are none.
     batches: list[tuple[Path, int]]  # The parts that hold the cutouts, with how many each.
 
 
-def gather(pieces: Iterable[Path], catalogue: UserTable | None, as_given: bool) -> Gathered:
+def gather(pieces: Sequence[Path], catalogue: UserTable | None, as_given: bool) -> Gathered:
     tables, batches, cutouts = [], [], 0
     for piece in pieces:
         rows, total = load_table(piece / ROWS, "rows"), count(load_table(piece / ROWS, "boxes"))
@@ -47,8 +48,15 @@ def gather(pieces: Iterable[Path], catalogue: UserTable | None, as_given: bool) 
     features = {name: results.get(name, np.empty(0, np.float32)) for name in FEATURES}
     rows |= take_or_blank(features, rows["cutout_index"])
     rows["flags"][(rows["cutout_index"] >= 0) & np.isnan(rows["bent"])] |= Flag.EMPTY_MASK.value
+    beside = {
+        name: concatenate([load_table(piece / ROWS, name) for piece in pieces])
+        for name in SIDE_TABLES
+    }
+    beside["components"] = take(
+        beside["components"], np.isin(beside["components"]["source_id"], rows["source_id"])
+    )
     columns = {name: about for name, about in (COLUMNS | STORE_COLUMNS).items() if name in rows}
-    gathered = Gathered({name: rows[name] for name in columns}, columns, results, batches)
+    gathered = Gathered({name: rows[name] for name in columns}, columns, beside, results, batches)
     if catalogue:
         _keep_input_columns(gathered, catalogue)
     return gathered

@@ -1,6 +1,7 @@
 """The labelled data that `tune` and `evaluate` take."""
 
 from pathlib import Path
+from typing import Any
 
 from rgscale.core.errors import RgscaleError
 from rgscale.io.inputs import is_store
@@ -8,9 +9,7 @@ from rgscale.pipelines.preprocess import preprocess
 from rgscale.store.read import Store
 
 
-def labelled_store(
-    data: Path, made_at: Path, workers: int | None, progress: bool, overwrite: bool = False
-) -> Store:
+def labelled_store(data: Path, made_at: Path, **options: Any) -> Store:
     """The store itself, or one made from a folder of cutouts."""
     if is_store(data):
         return Store(data)
@@ -18,5 +17,5 @@ def labelled_store(
         raise RgscaleError(
             f"{data}: no such folder. Give a store, or a folder of labelled cutouts."
         )
-    preprocess(data, made_at, cutouts=True, workers=workers, progress=progress, overwrite=overwrite)
+    preprocess(data, made_at, cutouts=True, **options)
     return Store(made_at, called=data)

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from rgscale.core.rows import Rows
+from rgscale.core.columns import SHAPES
+from rgscale.core.rows import Rows, best_of_each, take
+from rgscale.finding.sources import Sources
 from rgscale.io.images import Image
 from rgscale.io.sky import ARCSEC
 
@@ -20,6 +22,7 @@ def on_the_sky(image: Image, sources: Rows) -> Rows:
     east, mixed, north = spread[:, 0, 0], spread[:, 0, 1], spread[:, 1, 1]
     scatter = np.where(np.isnan(ra), np.nan, sources["centre_scatter"]) / ARCSEC
     measured = {name: sources.get(name, sources["rms"]) for name in FLUXES} | {
+        **{name: sources[name] for name in ("p_chance", *SHAPES)},
         "ra_err": scatter * np.sqrt(east),
         "dec_err": scatter * np.sqrt(north),
         "size": size,
@@ -35,6 +38,36 @@ def on_the_sky(image: Image, sources: Rows) -> Rows:
         "y": y,
         **{name: values.astype(np.float32) for name, values in measured.items()},
         **{name: sources[name] for name in ("n_components", "flags", "background")},
+    }
+
+
+def components(image: Image, islands: Rows, rows: Rows) -> Rows:
+    """The islands of each row's source, once for each `source_id`."""
+    rows = take(rows, np.sort(best_of_each(rows["source_id"], rows["source"])))
+    order = np.argsort(islands["source"], kind="stable")
+    first = np.searchsorted(islands["source"][order], rows["source"])
+    row = np.repeat(np.arange(len(first)), rows["n_components"])
+    number = np.arange(len(row)) - np.searchsorted(row, row)
+    parts = take(islands, order[first[row] + number])
+    ra, dec, _ = image.sky.positions(parts["x"], parts["y"])
+    return {
+        "source_id": rows["source_id"][row],
+        "component": (number + 1).astype(np.int32),
+        "ra": ra,
+        "dec": dec,
+        **{name: parts[name] for name in ("x", "y", "resolved")},
+        **{name: parts[name].astype(np.float32) for name in FLUXES if name in parts},
+    }
+
+
+def field_report(image: Image, sources: Sources) -> Rows:
+    islands = sources.islands
+    return about_the_image(image, 1) | {
+        "area": np.array([islands.area * abs(np.linalg.det(image.sky.scale)) / ARCSEC**2]),
+        "rms": np.array([islands.noise], np.float32),
+        "n_islands": np.array([len(islands.table["x"])]),
+        "n_sources": np.array([len(sources.table["x"])]),
+        "n_negative": np.array([islands.negatives]),
     }
 
 

@@ -58,7 +58,7 @@ def preprocess(
     table = read_labels(Path(labels), label_column) if labels else None
     job = Job(settings, resources.tile, for_store=True, every_source=bool(labels))
     about = {"labels": str(absolute(labels)), "label_column": label_column or ""} if labels else {}
-    with survey_images(inputs, out, job, resources, overwrite, about) as survey:
+    with survey_images(inputs, [out], job, resources, overwrite, about) as survey:
         _add_labels(survey.sources, table, settings.cutouts)
         with atomically(out) as staged:
             _write(staged.absolute(), survey)
@@ -90,7 +90,12 @@ def _write(path: Path, survey: Survey) -> None:
     owners[index[index >= 0]] = found.rows["source_id"][index >= 0]
     cutouts = {name: found.results.get(name, np.empty(0)) for name in SCALARS}
     create_store(
-        path, found.rows, found.columns, cutouts | {"source_id": owners}, survey.provenance
+        path,
+        found.rows,
+        found.columns,
+        found.beside,
+        cutouts | {"source_id": owners},
+        survey.provenance,
     )
     shards = []
     for start in range(0, starts[-1], CUTOUT_SHARD):

@@ -55,18 +55,19 @@ def absolute(path: Any) -> Any:
 @contextmanager
 def survey_images(
     inputs: Inputs,
-    out: Path,
+    outputs: list[Path],
     job: Job,
     resources: Resources,
     overwrite: bool,
     more: dict[str, Any],
 ) -> Iterator[Survey]:
-    """Run the chain. The caller writes `out`, which is then sealed. `more` joins its settings."""
+    """Run the chain. The caller writes `outputs`, which are then sealed. `more` joins the key."""
     settings = job.settings
     tables = [path for path in (settings.catalogue, settings.noise_map) if path]
-    files = [absolute(file) for file in list_images(inputs, [out, *tables])]
-    if out.exists() and any(file.exists() and file.samefile(out) for file in files + tables):
-        raise RgscaleError(f"{out} is also an input. Choose another --out.")
+    files = [absolute(file) for file in list_images(inputs, [*outputs, *tables])]
+    for out in outputs:
+        if out.exists() and any(file.exists() and file.samefile(out) for file in files + tables):
+            raise RgscaleError(f"{out} is also an input. Choose another --out.")
     if settings.catalogue and (png := next(filter(is_png, files), None)):
         raise RgscaleError(
             f"{png}: a PNG has no sky coordinates. Leave it out, or drop --catalogue."
@@ -76,7 +77,7 @@ def survey_images(
     used = {k: str(v) if isinstance(v, Path) else v for k, v in asdict(settings).items()}
     provenance = {"creator": f"rgscale {__version__}", **more, "settings": used}
     key = digest(provenance, job.every_source, [stamp(path) for path in tables])
-    with open_workspace(out, key, overwrite) as workspace, start_runner(resources) as runner:
+    with open_workspace(outputs, key, overwrite) as workspace, start_runner(resources) as runner:
         if targets:
             save_tables(workspace.folder / TARGETS, targets=targets)
         chain = Chain(job, workspace, runner)

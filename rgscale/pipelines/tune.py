@@ -1,8 +1,9 @@
 """`rgscale tune`."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +18,17 @@ from rgscale.core.progress import Progress
 from rgscale.core.settings import check_range
 from rgscale.io.catalogue import write_table
 from rgscale.io.inputs import StrPath
-from rgscale.models.saved import WEIGHTS, Model, load_model, load_weights, save_model
+from rgscale.models.saved import WEIGHTS, Model, load_model, load_weights
+from rgscale.pipelines.best_model import save_best
 from rgscale.pipelines.labelled import labelled_store
 from rgscale.pipelines.workspace import exclusively
 from rgscale.report.experiment import draw_classifier_run, draw_xor_run
-from rgscale.report.tables import model_card, summary_page
+from rgscale.report.tables import summary_page
 from rgscale.training import results as tables
-from rgscale.training.classifier import ClassifierTask, export_graph
+from rgscale.training.classifier import ClassifierTask
 from rgscale.training.dataset import in_memory, load_examples
-from rgscale.training.grid import MAX_SEEDS, REFIT, Grid, load_grid
-from rgscale.training.run_folder import FIGURES, MODEL, RunFolder, check_free
+from rgscale.training.grid import MAX_SEEDS, Grid, load_grid
+from rgscale.training.run_folder import FIGURES, RunFolder, check_free
 from rgscale.training.task import Outcome, Task, Trial
 from rgscale.training.xor import XorTask
 
@@ -69,10 +71,6 @@ def tune(
         )
         raise RgscaleError(f"The grid {grid} {need}.")
     all_seeds = tuple(range(seeds or plan.file.seeds))
-    groups = [all_seeds] if is_xor else [(seed,) for seed in all_seeds]
-    trials = [
-        Trial(name, group, recipe) for group in groups for name, recipe in plan.recipes.items()
-    ]
     experiment: dict[str, Any] = {
         "settings": {name: recipe.model_dump() for name, recipe in plan.recipes.items()},
         "starting weights": start and start.fingerprint,
@@ -86,9 +84,17 @@ def tune(
     with exclusively(out):
         try:
             if data is not None:
-                store = labelled_store(Path(data), out / "data.zarr", workers, progress, overwrite)
+                options = {
+                    "workers": workers,
+                    "progress": progress,
+                    "threshold": plan.file.threshold,
+                }
+                store = labelled_store(
+                    Path(data), out / "data.zarr", overwrite=overwrite, **options
+                )
                 trained = start.architecture.classes if start else ()
-                examples, split, experiment["data"] = load_examples(store, plan.file, trained)
+                folds, split, experiment["data"] = load_examples(store, plan.file, trained)
+                classes = next(iter(folds.values())).classes
         except RgscaleError:
             if list(folder.record) == ["format"]:  # Nothing was ever run here.
                 remove(out)
@@ -97,16 +103,20 @@ def tune(
         with ray_session(address, workers) as machines, Progress(progress) as bars:
             run = _Run(folder, machines, bars)
             if is_xor:
-                run.complete(XorTask(), trials)
+                run.complete(XorTask(), _trials(plan, [all_seeds], [""]))
             else:
                 write_table(Table(split), out / "split.csv")
-                views = [r.architecture(examples.classes).view for r in plan.recipes.values()]
+                views = [recipe.architecture(classes).view for recipe in plan.recipes.values()]
                 needed = {name for view in views for name in view.needs}
                 limit = machines.least_shared_bytes / 2 if budget is None else budget
-                task = ClassifierTask(in_memory(examples, needed, limit), weights)
-                run.complete(task, trials)
-                _save_best(run, task, plan)
-        results = _report(run, plan, () if is_xor else examples.classes)
+                folds = in_memory(folds, needed, limit)
+                run.complete(
+                    ClassifierTask(folds, weights), _trials(plan, list(zip(all_seeds)), folds)
+                )
+                if best := tables.best_trials(run.trials, run.outcomes):
+                    log.info("The best on validation is %s, seed %d.", best[0].name, *best[0].seeds)
+                    save_best(folder, best, folds, plan.file.card)
+        results = _report(run, plan, () if is_xor else classes)
     failed = results[results["status"] == tables.FAILED]
     if len(failed):
         summary = f"{len(failed)} of {len(results)} trials failed. Run again to retry them."
@@ -146,6 +156,13 @@ class _Run:
             self.outcomes[trial.folder] = self.folder.load(trial)
 
 
+def _trials(plan: Grid, seeds: Sequence[tuple[int, ...]], folds: Iterable[str]) -> list[Trial]:
+    return [
+        Trial(name, group, recipe, fold)
+        for group, (name, recipe), fold in product(seeds, plan.recipes.items(), folds)
+    ]
+
+
 def _starting_model(path: StrPath | None) -> Model | None:
     if path is None:
         return None
@@ -168,37 +185,9 @@ def _plan(grid: str, epochs: int | None, backbone: str | None, start: Model | No
     )
 
 
-def _save_best(run: _Run, task: ClassifierTask, plan: Grid) -> None:
-    from rgscale.training.runner import on_a_worker
-
-    best = tables.best_trial(run.trials, run.outcomes)
-    if best is None:
-        return
-    log.info("The best on validation is %s, seed %d.", best.name, best.seeds[0])
-    scores = run.outcomes[best.folder].rows[0]
-    if plan.file.refit:
-        losses = run.outcomes[best.folder].arrays["validation_loss"]
-        epochs = int(losses.argmin()) + 1 if best.settings.patience else len(losses)
-        recipe = best.settings.model_copy(update={"epochs": epochs, "patience": 0})
-        task, best = task.refit(), Trial(f"{REFIT} {best.name}", best.seeds, recipe)
-        run.complete(task, [best])
-        if best.folder not in run.outcomes:
-            return
-        scores = run.outcomes[best.folder].rows[0]
-    examples, weights = task.examples, run.folder.weights(best)
-    architecture = best.settings.architecture(examples.classes)
-    counts = {split: len(galaxies) for split, galaxies in examples.splits.items()}
-    recipe, seed = best.settings.model_dump(), best.seeds[0]
-    card = model_card(examples.classes, recipe, seed, counts, scores, plan.file.card)
-    graph = on_a_worker(export_graph, architecture, weights)
-    save_model(
-        run.folder.folder / MODEL, architecture, weights, graph, examples.feature_scale(), card
-    )
-
-
 def _report(run: _Run, plan: Grid, classes: Sequence[str]) -> Table:
     out = run.folder.folder
-    names = list(dict.fromkeys(trial.name for trial in run.trials))
+    names = list(plan.recipes)
     trials = sorted(run.trials, key=lambda trial: names.index(trial.name))
     results = tables.results_table(trials, run.outcomes, run.errors)
     write_table(results, out / "results.csv")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from astropy.utils.exceptions import AstropyWarning
 
 from rgscale.core.errors import RgscaleError
@@ -17,7 +18,7 @@ from rgscale.finding.fragments import Fragments
 from rgscale.io.images import Image, open_image
 from rgscale.models.saved import load_model
 from rgscale.pipelines import selection
-from rgscale.pipelines.cutting import cut_out, probabilities
+from rgscale.pipelines.cutting import cut_out
 
 Result = TypeVar("Result")
 
@@ -55,6 +56,10 @@ def batch_part(piece: Path, batch: int) -> Path:
     return piece / f"batch-{batch}.npz"
 
 
+def _orders_part(piece: Path, batch: int) -> Path:
+    return piece / f"boxes-{batch}.npz"
+
+
 def tile_part(piece: Path, region: Region) -> Path:
     return piece / SCRATCH / ("tile-" + "-".join(map(str, region)) + ".npz")
 
@@ -79,13 +84,21 @@ def merge_field(job: Job, image: Image, piece: Path, regions: Sequence[Region]) 
         chosen = selection.select_rows(image, finder, sources, targets, job.every_source)
     else:
         chosen = selection.select_field(image, sources, job.every_source)
-    save_tables(piece / ROWS, **chosen._asdict())
+    tables = chosen._asdict()
+    marks = tables.pop("marks")
+    for batch, start in enumerate(range(0, count(chosen.boxes), BATCH)):
+        own = take(marks, slice(*np.searchsorted(marks["box"], [start, start + BATCH])))
+        boxes = take(chosen.boxes, slice(start, start + BATCH))
+        save_tables(
+            _orders_part(piece, batch), boxes=boxes, marks=own | {"box": own["box"] - start}
+        )
+    save_tables(piece / ROWS, **tables)
     return count(chosen.boxes)
 
 
 def cut_batch(job: Job, image: Image, piece: Path, batch: int) -> None:
-    boxes = take(load_table(piece / ROWS, "boxes"), slice(batch * BATCH, (batch + 1) * BATCH))
-    _finish_batch(job, [image] * count(boxes), boxes, batch_part(piece, batch))
+    boxes, marks = (load_table(_orders_part(piece, batch), name) for name in ("boxes", "marks"))
+    _finish_batch(job, [image] * count(boxes), boxes, marks, batch_part(piece, batch))
 
 
 def cut_files(job: Job, files: Sequence[Path], piece: Path) -> list[tuple[str, ...] | Failure]:
@@ -98,13 +111,15 @@ def cut_files(job: Job, files: Sequence[Path], piece: Path) -> list[tuple[str, .
     outcomes = [attempt(file, select, file) for file in files]
     done = [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
     if done:
-        rows = concatenate([chosen.rows for _, chosen in done])
-        boxes = concatenate([chosen.boxes for _, chosen in done])
-        has_box = rows["cutout_index"] >= 0
-        rows["cutout_index"][has_box] = range(count(boxes))
-        images = [image for image, chosen in done if count(chosen.boxes)]
-        _finish_batch(job, images, boxes, batch_part(piece, 0))
-        save_tables(piece / ROWS, rows=rows, boxes=boxes)
+        images: list[Image] = []
+        for image, chosen in done:
+            chosen.rows["cutout_index"][chosen.rows["cutout_index"] >= 0] = len(images)
+            chosen.marks["box"][:] = len(images)
+            images += [image] * count(chosen.boxes)
+        joined = map(concatenate, zip(*(chosen for _, chosen in done), strict=True))
+        tables = dict(zip(selection.Selection._fields, joined, strict=True))
+        _finish_batch(job, images, tables["boxes"], tables.pop("marks"), batch_part(piece, 0))
+        save_tables(piece / ROWS, **tables)
     return [outcome if isinstance(outcome, Failure) else outcome[0].notes for outcome in outcomes]
 
 
@@ -113,15 +128,14 @@ def copy_shard(job: Job, image: Image, piece: Path, region: Region) -> None:
 
     finder = selection.finder_of(image, job.settings)
     _, noise = finder.noise(finder.surroundings(region)[0], region)
-    write_shard(piece / FIELD, region.slices, {"image": finder.read(region), "noise": noise})
+    write_shard(piece / FIELD, region.slices, {"image": image.pixels.read(region), "noise": noise})
 
 
-def _finish_batch(job: Job, images: Sequence[Image], boxes: Rows, part: Path) -> None:
-    stamps = cut_out(images, boxes, derotate=job.for_store)
+def _finish_batch(job: Job, images: Sequence[Image], boxes: Rows, marks: Rows, part: Path) -> None:
+    stamps = cut_out(images, boxes, marks, job.settings.threshold, derotate=job.for_store)
     results = {name: values for name, values in stamps.items() if values.ndim == 1}
     if job.for_store:
         pictures = {name: values for name, values in stamps.items() if name not in results}
         save_tables(part, results=results, pictures=pictures)
     else:
-        results["probabilities"] = probabilities(load_model(job.model), stamps)
-        save_tables(part, results=results)
+        save_tables(part, results=results | load_model(job.model).assess(stamps))

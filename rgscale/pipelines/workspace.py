@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,28 +33,31 @@ def stamp(path: Path) -> str:
 
 
 class Workspace:
-    def __init__(self, out: Path, key: str, overwrite: bool) -> None:
-        self.out, self.key, self.folder = out, key, _parts_folder(out)
+    def __init__(self, outputs: Sequence[Path], key: str, overwrite: bool) -> None:
+        """The first of `outputs` is the main one."""
+        self.outputs, self.key, self.folder = outputs, key, _parts_folder(outputs[0])
         path = self.folder / MANIFEST
         manifest = json.loads(path.read_text()) if path.exists() else {}
         self.sealed: Pieces = {}
+        for output in outputs:
+            if manifest.get("outputs", {}).get(output.name) != stamp(output):
+                refuse_existing(output, overwrite)
         if overwrite:
             for piece in manifest.get("pieces", {}):
                 remove(self.folder / Path(piece).name)
-        elif out.exists() and (manifest.get("key"), manifest.get("output")) == (key, stamp(out)):
-            self.sealed = manifest["pieces"]
-        elif out.exists() and manifest.get("output") == stamp(out):
+        elif outputs[0].exists() and manifest["key"] != key:
             raise RgscaleError(
-                f"{out} was made with other settings. Choose another name, or give --overwrite."
+                f"{outputs[0]} was made with other settings. Change --out, or give --overwrite."
             )
-        else:
-            refuse_existing(out, overwrite)
-        if not self.sealed:
+        elif outputs[0].exists():
+            self.sealed = manifest["pieces"]
+        if overwrite or not manifest:
             save_json(path, {})
 
     def seal(self, pieces: Pieces) -> None:
         """Record the output that was just written, and drop the parts that it does not use."""
-        manifest = {"key": self.key, "output": stamp(self.out), "pieces": pieces}
+        stamps = {output.name: stamp(output) for output in self.outputs}
+        manifest = {"key": self.key, "outputs": stamps, "pieces": pieces}
         save_json(self.folder / MANIFEST, manifest)
         for path in self.folder.iterdir():
             if path.name not in (MANIFEST, LOCK) and path.name not in pieces:
@@ -62,13 +65,13 @@ class Workspace:
 
 
 @contextmanager
-def open_workspace(out: Path, key: str, overwrite: bool) -> Iterator[Workspace]:
-    folder = _parts_folder(out)
+def open_workspace(outputs: Sequence[Path], key: str, overwrite: bool) -> Iterator[Workspace]:
+    folder = _parts_folder(outputs[0])
     if folder.exists() and not {MANIFEST, LOCK} & set(os.listdir(folder)) and os.listdir(folder):
         raise RgscaleError(f"{folder} is in the way. Move it, or choose another --out.")
     with exclusively(folder):
         try:
-            yield Workspace(out, key, overwrite)
+            yield Workspace(outputs, key, overwrite)
         finally:
             unused = not any(folder.glob("*/*.npz")) and not _is_sealed(folder)
             if unused:

@@ -33,9 +33,9 @@ def summary_page(results: Table, summary: Table, baseline: str, classes: Sequenc
                     *(_with_interval(r["mean"], r["interval"]) if r else "" for r in own),
                 ]
             )
-        return _table(["network", "seeds", *shown], rows)
+        return _table(["network", "trials", *shown], rows)
 
-    sections = ["# Results", "Means over seeds, with 95% intervals.", means(HEADLINE)]
+    sections = ["# Results", "Means over trials, with 95% intervals.", means(HEADLINE)]
     gains = [row for (_, name), row in cells.items() if name == compared and np.isfinite(row["p"])]
     if gains:
         rows = [
@@ -61,31 +61,46 @@ def summary_page(results: Table, summary: Table, baseline: str, classes: Sequenc
 
 
 def model_card(
-    classes: Sequence[str],
-    recipe: Mapping[str, Any],
-    seed: int,
-    counts: Mapping[str, int],
-    scores: Mapping[str, Any],
     about: str,
+    classes: Sequence[str],
+    counts: Mapping[str, int],
+    confidence: Mapping[str, Any],
+    curve: Sequence[tuple[str, float, float]],
+    scores: Mapping[str, float],
+    recipe: Mapping[str, Any],
 ) -> str:
-    galaxies = ", ".join(f"{count} {split}" for split, count in counts.items() if count)
-    kept = ("accuracy", "macro_f1", "recall", "validation_")
-    scored = [[name, f"{value:.4f}"] for name, value in scores.items() if name.startswith(kept)]
-    settings = [
-        [name, str(value)] for name, value in {**recipe, "seed": seed}.items() if value is not None
-    ]
+    prior = ", ".join(
+        f"{name} {share:.0%}" for name, share in zip(classes, confidence["prior"], strict=True)
+    )
+    covered = "beams of {:.3g} to {:.3g} arcsec".format(*confidence["beams"])
+    if confidence["frequencies"]:
+        covered += " at {:.0f} to {:.0f} MHz".format(*np.divide(confidence["frequencies"], 1e6))
     sections = [
         "# Model card",
         about.strip()
         or "The terms of its training images apply to it. FIRST's allow only scholarly, "
         "educational and private non-commercial use.",
-        f"Classes: {_escaped(', '.join(classes))}. Galaxies: {galaxies}. Its probabilities are not "
-        "calibrated.",
-        "## Scores",
-        "Of the full-precision network, on the test galaxies unless named otherwise.",
-        _table(["score", "value"], scored),
+        "## Confidence",
+        f"Its probabilities assume this class prior: {_escaped(prior)}. They are calibrated by a "
+        f"temperature of {confidence['temperature']:.2f}, fitted out of fold.",
+        "Each network was scored on its validation galaxies, as they are, with noise added, and "
+        "smoothed. The extended classes count equally. The error is over five equal-count bins.",
+        _table(
+            ["galaxies", "accuracy", "calibration error"],
+            [[name, f"{accuracy:.1%}", f"{error:.3f}"] for name, accuracy, error in curve],
+        ),
+        f"In a field, a resolved source under {confidence['least_sigmas']:g} sigma or "
+        f"{confidence['least_beams']:g} beams is `UNCLASSIFIABLE`: those are the lowest levels "
+        "measured that keep half the skill over guessing. Images with other than "
+        f"{covered} are `OUT_OF_DOMAIN`: that is the training range, widened by a fixed margin.",
+        "## Test scores",
+        "The mean over its networks, each alone and at full precision.",
+        _table(["score", "value"], [[name, f"{value:.4f}"] for name, value in scores.items()]),
         "## Training",
-        _table(["setting", "value"], settings),
+        "Galaxies of the first network: "
+        + ", ".join(f"{n} {split}" for split, n in counts.items())
+        + ".",
+        _table(["setting", "value"], [[k, str(v)] for k, v in recipe.items() if v is not None]),
     ]
     return "\n\n".join(sections) + "\n"
 

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import correlate1d
 
-from rgscale.core.beam import FWHM_SIGMAS
+from rgscale.core.beam import FWHM_SIGMAS, PixelBeam, north_up
 from rgscale.core.jit import kernel
+from rgscale.core.rows import Rows
+from rgscale.simulate.population import point_blobs
 from rgscale.simulate.surveys import SURVEYS, Survey
 
 STRIP_PIXELS = 2**22
@@ -29,20 +31,33 @@ class Field:
         across, down = np.sin(wave * x + self.seed), np.cos(0.8 * wave * y + self.seed)
         return np.asarray(self.survey.noise * (1 + NOISE_SWING * (across + down)), np.float32)
 
-    def strips(self, blobs: np.ndarray) -> Iterator[np.ndarray]:
-        """`blobs` has a row of x, y, sigma and flux for each."""
-        width = self.survey.beam.major / self.survey.pixel
-        sigma = width / FWHM_SIGMAS
-        peaks = blobs[:, 3] * sigma**2 / (sigma**2 + blobs[:, 2] ** 2)
-        seen = np.column_stack([blobs[:, :2], np.hypot(blobs[:, 2], sigma), peaks])
-        dazzling = seen[peaks * self.survey.sidelobe > self.survey.noise / 2]
+    @property
+    def beam(self) -> PixelBeam:
+        return self.survey.beam.in_pixels(north_up(self.survey.pixel))
+
+    def strips(self, blobs: Rows) -> Iterator[np.ndarray]:
+        survey, width = self.survey, self.beam.width
+        seen = _through_beam(blobs, self.beam)
+        dazzling = seen[seen[:, 2] * survey.sidelobe > survey.noise / 2]
         top = 0
-        for strip in unit_noise(self.side, sigma, self.seed):
+        for strip in unit_noise(self.side, width / FWHM_SIGMAS, self.seed):
             strip *= self.rms(np.arange(self.side), np.arange(top, top + len(strip))[:, None])
-            _add_blobs(strip, top, seen)
-            _add_sidelobes(strip, top, dazzling, width, self.survey.sidelobe, self.survey.spokes)
+            _add_gaussians(strip, top, seen)
+            _add_sidelobes(strip, top, dazzling, width, survey.sidelobe, survey.spokes)
             top += len(strip)
             yield strip
+
+
+def add_blobs(strip: np.ndarray, top: int, blobs: Rows, beam: PixelBeam) -> None:
+    """Paint onto rows of an image that start at `top`."""
+    _add_gaussians(strip, top, _through_beam(blobs, beam))
+
+
+def _through_beam(blobs: Rows, beam: PixelBeam) -> np.ndarray:
+    """Rows of x, y, peak and the covariance's xx, xy and yy."""
+    xx, yy = beam.xx + blobs["sigma"] ** 2, beam.yy + blobs["sigma"] ** 2
+    peaks = blobs["flux"] * np.sqrt(beam.determinant / (xx * yy - beam.xy**2))
+    return np.column_stack([blobs["x"], blobs["y"], peaks, xx, np.full(len(xx), beam.xy), yy])
 
 
 def unit_noise(side: int, sigma: float, seed: int) -> Iterator[np.ndarray]:
@@ -60,14 +75,16 @@ def unit_noise(side: int, sigma: float, seed: int) -> Iterator[np.ndarray]:
         yield correlate1d(smooth, taps, 1)[:, half:-half].copy()
 
 
-def patch_of_sky(side: int, width: float, density: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def patch_of_sky(
+    side: int, width: float, density: float, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Unit noise, and apart from it `density` points a square beam above 5, with EMU's counts."""
     rng, sigma = np.random.default_rng(seed), width / FWHM_SIGMAS
     count = rng.poisson(density * (side / width) ** 2)
     peaks = 5 * rng.uniform(0.005, 1, count) ** (-1 / SURVEYS["askap"].slope)
     points = np.zeros((side, side), np.float32)
-    places = rng.uniform(0, side, (count, 2))
-    _add_blobs(points, 0, np.column_stack([places, np.full(count, sigma), peaks]))
+    x, y = rng.uniform(0, side, (2, count))
+    add_blobs(points, 0, point_blobs(x, y, peaks), PixelBeam(sigma**2, 0, sigma**2))
     return np.concatenate(list(unit_noise(side, sigma, seed))), points
 
 
@@ -77,12 +94,13 @@ def _span(centre: float, reach: float, size: int) -> range:
 
 
 @kernel
-def _add_blobs(strip: np.ndarray, top: int, blobs: np.ndarray) -> None:
-    for blob in blobs:
-        x0, y0, sigma, peak = blob[0], blob[1] - top, blob[2], blob[3]
-        for y in _span(y0, BLOB_SIGMAS * sigma, strip.shape[0]):
-            for x in _span(x0, BLOB_SIGMAS * sigma, strip.shape[1]):
-                strip[y, x] += peak * math.exp(-((x - x0) ** 2 + (y - y0) ** 2) / (2 * sigma**2))
+def _add_gaussians(strip: np.ndarray, top: int, gaussians: np.ndarray) -> None:
+    for x0, y0, peak, xx, xy, yy in gaussians:
+        for y in _span(y0 - top, BLOB_SIGMAS * math.sqrt(yy), strip.shape[0]):
+            for x in _span(x0, BLOB_SIGMAS * math.sqrt(xx), strip.shape[1]):
+                dx, dy = x - x0, y + top - y0
+                squared = (yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy) / (xx * yy - xy * xy)
+                strip[y, x] += peak * math.exp(-squared / 2)
 
 
 @kernel
@@ -90,7 +108,7 @@ def _add_sidelobes(
     strip: np.ndarray, top: int, blobs: np.ndarray, width: float, level: float, spokes: bool
 ) -> None:
     for blob in blobs:
-        x0, y0, peak = blob[0], blob[1] - top, blob[3]
+        x0, y0, peak = blob[0], blob[1] - top, blob[2]
         for y in _span(y0, SIDELOBE_BEAMS * width, strip.shape[0]):
             for x in _span(x0, SIDELOBE_BEAMS * width, strip.shape[1]):
                 beams, turn = math.hypot(x - x0, y - y0) / width, math.atan2(y - y0, x - x0)
@@ -98,5 +116,5 @@ def _add_sidelobes(
                 if spokes:
                     envelope *= math.exp(-((beams * math.cos(3 * turn) / 3) ** 2) * 2)
                 else:
-                    envelope *= 0.65 + 0.35 * math.cos(5 * turn + x0)
+                    envelope *= 0.65 + 0.35 * math.cos(4 * turn + x0)
                 strip[y, x] += level * peak * envelope * math.cos(2 * math.pi * beams / 4)

@@ -3,40 +3,44 @@
 import numpy as np
 
 from rgscale.core.columns import COMPACT
-from rgscale.core.rows import Rows
+from rgscale.core.rows import Rows, concatenate
 from rgscale.simulate.galaxies import EXTENDED, draw_galaxy
 from rgscale.simulate.surveys import Survey
 
 FAINTEST, BRIGHTEST = 3, 20_000  # Total flux over the noise.
-HALF_EXTENDED = 150  # At this flux over the noise, half as many are extended as at the brightest.
-LENGTH_BEAMS = 7, 20
 CLASS_SHARES = 0.3, 0.45, 0.25
 
 
-def draw_population(survey: Survey, side: int, rng: np.random.Generator) -> tuple[Rows, np.ndarray]:
-    """The truth, and blobs as rows of x, y, sigma and flux."""
-    area = (side * survey.pixel / 3600) ** 2
-    count = rng.poisson(survey.density * area * (5 / FAINTEST) ** survey.slope)
+def draw_population(
+    survey: Survey, shape: tuple[int, int], beam_width: float, density: float, rng: np.random.Generator
+) -> Rows:
+    """`density` sources a square beam above 5 sigma, with `length` in pixels and `turn` from +x."""
+    count = rng.poisson(density * shape[0] * shape[1] / beam_width**2 * (5 / FAINTEST) ** survey.slope)
     rarest = (FAINTEST / BRIGHTEST) ** survey.slope
-    brightness = FAINTEST * rng.uniform(rarest, 1, count) ** (-1 / survey.slope)
-    x, y = rng.uniform(-0.5, side - 0.5, (2, count))
-    extended = rng.random(count) < survey.extended / (1 + (HALF_EXTENDED / brightness) ** 2)
-    labels = np.where(extended, rng.choice(list(EXTENDED), count, p=CLASS_SHARES), COMPACT)
-    shortest, longest = np.log(LENGTH_BEAMS)
-    size = extended * survey.beam.major * np.exp(rng.uniform(shortest, longest, count))
-    angle = np.where(extended, rng.uniform(0, 360, count), np.nan)
-    flux = brightness * survey.noise
-    blobs = [np.stack([x, y, np.zeros(count), flux])[:, ~extended]]
-    for n in np.flatnonzero(extended):
-        # North is +y and east is -x.
-        shape = draw_galaxy(labels[n], size[n] / survey.pixel, np.radians(90 + angle[n]), rng)
-        blobs.append(shape * [[1], [1], [1], [flux[n]]] + [[x[n]], [y[n]], [0], [0]])
-    truth = {
+    sigmas = FAINTEST * rng.uniform(rarest, 1, count) ** (-1 / survey.slope)
+    y, x = (rng.uniform(-0.5, side - 0.5, count) for side in shape)
+    extended = rng.random(count) < survey.extended / (1 + (survey.half_extended / sigmas) ** 2)
+    shortest, longest = np.log(survey.lengths)
+    return {
         "x": x,
         "y": y,
-        "label": labels,
-        "total_flux": flux,
-        "size": size,
-        "angle": angle % 180,
+        "label": np.where(extended, rng.choice(list(EXTENDED), count, p=CLASS_SHARES), COMPACT),
+        "sigmas": sigmas,
+        "length": extended * beam_width * np.exp(rng.uniform(shortest, longest, count)),
+        "turn": rng.uniform(0, 2 * np.pi, count),
     }
-    return truth, np.hstack(blobs).T
+
+
+def draw_blobs(truth: Rows, rng: np.random.Generator) -> Rows:
+    """Round Gaussians before the beam: `x`, `y`, `sigma`, `flux`, and the `source` they are of."""
+    points = np.flatnonzero(truth["length"] == 0)
+    blobs = [point_blobs(*(truth[name][points] for name in ("x", "y", "total_flux"))) | {"source": points}]
+    for n in np.flatnonzero(truth["length"]):
+        x, y, sigma, share = draw_galaxy(truth["label"][n], truth["length"][n], truth["turn"][n], rng)
+        placed = {"x": x + truth["x"][n], "y": y + truth["y"][n], "sigma": sigma}
+        blobs.append(placed | {"flux": share * truth["total_flux"][n], "source": np.full(len(x), n)})
+    return concatenate(blobs)
+
+
+def point_blobs(x: np.ndarray, y: np.ndarray, flux: np.ndarray) -> Rows:
+    return {"x": x, "y": y, "sigma": np.zeros(len(x)), "flux": flux}

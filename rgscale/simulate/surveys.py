@@ -17,6 +17,8 @@ class Survey:
     extended: float  # The share of the brightest that have lobes or jets.
     sidelobe: float  # The brightest sidelobe, over its source's peak.
     spokes: bool  # The VLA's three arms leave six spokes; ASKAP leaves rings.
+    half_extended: float = 150  # At this flux over the noise, half that share do.
+    lengths: tuple[float, float] = 7, 20  # Theirs, in beams.
 
 
 SURVEYS = {

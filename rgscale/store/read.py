@@ -23,18 +23,22 @@ class Store:
             self.provenance: dict[str, Any] = dict(self._root.attrs)
             check_format(path, "store", self.provenance.pop(FORMAT_KEY), FORMAT)
 
-    def sources(self) -> tuple[Rows, dict[str, Column]]:
+    def table(self, name: str) -> tuple[Rows, dict[str, Column]]:
         rows, columns = {}, {}
         with self._reading():
-            group: Any = self._root["sources"]
-            for name in group.attrs["columns"]:
-                values, about = group[name][:], group[name].attrs
-                rows[name] = np.array(values.tolist(), str) if values.dtype.kind == "T" else values
-                columns[name] = Column(*(about.get(k, "") for k in ("description", "units", "ucd")))
+            group: Any = self._root[name]
+            for column in group.attrs["columns"]:
+                values, about = group[column][:], group[column].attrs
+                rows[column] = (
+                    np.array(values.tolist(), str) if values.dtype.kind == "T" else values
+                )
+                columns[column] = Column(
+                    *(about.get(k, "") for k in ("description", "units", "ucd"))
+                )
         return rows, columns
 
     def labelled(self) -> Rows:
-        rows, _ = self.sources()
+        rows, _ = self.table("sources")
         if "label" not in rows:
             raise RgscaleError(
                 f"{self.name}: it has no labels. Preprocess it with --labels TABLE, or put the "

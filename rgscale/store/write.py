@@ -9,7 +9,7 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec
 
-from rgscale.core.columns import Column
+from rgscale.core.columns import COLUMNS, SIDE_COLUMNS, Column
 from rgscale.core.rows import Rows
 from rgscale.core.stamps import CUTOUT, PAPER_SIDE
 from rgscale.io.images import Image
@@ -21,8 +21,9 @@ CUTOUT_SHARD = 128
 TABLE_CHUNK = 2**18
 PICTURES = {
     "cutout": ("float32", CUTOUT, ("y", "x"), "Unclipped pixels, wide enough to rotate"),
-    "mask": ("bool", PAPER_SIDE, ("paper_y", "paper_x"), "The paper's threshold"),
-    "derotated": ("float32", PAPER_SIDE, ("paper_y", "paper_x"), "The mask's axis along x"),
+    "neighbours": ("bool", CUTOUT, ("y", "x"), "Sidelobes and unrelated point sources"),
+    "mask": ("bool", PAPER_SIDE, ("mask_y", "mask_x"), "The thresholded source"),
+    "derotated": ("float32", PAPER_SIDE, ("mask_y", "mask_x"), "The mask's axis along x"),
 }
 _COMPRESSOR = BloscCodec(cname="zstd", clevel=1, shuffle="shuffle")
 
@@ -52,17 +53,16 @@ def create_store(
     path: Path,
     sources: Rows,
     columns: Mapping[str, Column],
+    beside: Mapping[str, Rows],
     cutouts: Rows,
     provenance: Mapping[str, Any],
 ) -> None:
     """`cutouts` holds one number or name for each cutout; the pictures are written afterwards."""
     root = zarr.create_group(path, attributes={FORMAT_KEY: FORMAT, **provenance})
     root.create_group("fields")
-    table = root.create_group("sources", attributes={"columns": list(sources)})
-    for name, values in sources.items():
-        about = columns[name]
-        attributes = {"description": about.description, "units": about.unit, "ucd": about.ucd}
-        _write_column(table, name, values, "source", attributes)
+    _write_table(root, "sources", sources, columns, "source")
+    for name, rows in beside.items():
+        _write_table(root, f"tables/{name}", rows, COLUMNS | SIDE_COLUMNS, "row")
     group = root.create_group("cutouts")
     for name, values in cutouts.items():
         _write_column(group, name, values, "index", {})
@@ -88,6 +88,16 @@ def seal_store(path: Path) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
         zarr.consolidate_metadata(path)
+
+
+def _write_table(
+    root: zarr.Group, path: str, rows: Rows, columns: Mapping[str, Column], dimension: str
+) -> None:
+    table = root.create_group(path, attributes={"columns": list(rows)})
+    for name, values in rows.items():
+        about = columns[name]
+        attributes = {"description": about.description, "units": about.unit, "ucd": about.ucd}
+        _write_column(table, name, values, dimension, attributes)
 
 
 def _write_column(

@@ -18,7 +18,7 @@ from rgscale.io.sky import unit_vectors
 from rgscale.store.read import Store
 from rgscale.training.examples import Examples
 from rgscale.training.grid import GridFile
-from rgscale.training.split import TEST, VALIDATION, split_galaxies
+from rgscale.training.split import TEST, VALIDATION, split_galaxies, turn_taking_folds
 
 log = logging.getLogger(__name__)
 
@@ -27,43 +27,58 @@ READ_AT_ONCE = 256
 
 def load_examples(
     store: Store, grid: GridFile, trained_classes: tuple[str, ...] = ()
-) -> tuple[Examples, Rows, str]:
-    """Examples that stream from the store, a table of the split, and a digest of their content."""
+) -> tuple[dict[str, Examples], Rows, str]:
+    """Examples that stream from the store, a table of their splits, and a digest of their content.
+
+    The examples are keyed by validation fold under `cross_validate`, and otherwise by "".
+    """
     rows = store.labelled()
     with naming(store.name):
         rows = take(rows, rows["cutout_index"] >= 0)
         classes = _classes(rows["label"], grid.classes, trained_classes)
-        stamps = store.cutouts(("cutout", "mask", *SCALARS))
+        stamps = store.cutouts(("cutout", "neighbours", "mask", *SCALARS))
         stamps |= {name: stamps[name][:] for name in SCALARS}
         prints = _fingerprints(stamps["cutout"], rows["cutout_index"])
-        width = np.sqrt(rows["beam_major"] * rows["beam_minor"])
-        width *= PAPER_SIDE / stamps["beam_pixels"][rows["cutout_index"]]
+        beam = np.sqrt(rows["beam_major"] * rows["beam_minor"])
+        width = beam * PAPER_SIDE / stamps["beam_pixels"][rows["cutout_index"]]
         pairs = np.concatenate([_copies(prints), _neighbours(rows, width)])
-        folds = rows.get("fold", np.full(count(rows), ""))
-        chosen = {VALIDATION: grid.validation_fold, TEST: grid.test_fold}
-        names = rows["name"].tolist()
-        splits = split_galaxies(rows["label"], folds, pairs, names, chosen, grid.split_seed)
+        folds, names = rows.get("fold", np.full(count(rows), "")), rows["name"].tolist()
+        splits = {}
+        for turn in turn_taking_folds(folds, grid.test_fold) if grid.cross_validate else [""]:
+            chosen = {VALIDATION: turn or grid.validation_fold, TEST: grid.test_fold}
+            splits[turn] = split_galaxies(
+                rows["label"], folds, pairs, names, chosen, grid.split_seed
+            )
     labels = np.array([classes.index(label) for label in rows["label"].tolist()])
     features = np.column_stack([_feature(rows, name) for name in FEATURES])
+    about = {"beam": beam, "frequency": rows["frequency"], "beams": rows["size_deconv"] / beam}
     table = {name: rows[name] for name in ("source_id", "name", "label")}
-    table["split"] = np.full(count(rows), "dropped", "U10")
-    for split, galaxies in splits.items():
-        table["split"][galaxies] = split
-    content = hashlib.sha256(repr(classes).encode())
-    for values in (prints, labels, features, table["split"]):
+    content = hashlib.sha256(repr((classes, store.provenance["settings"])).encode())
+    for turn, split in splits.items():
+        column = table["split" + f"_{turn}" * bool(turn)] = np.full(count(rows), "dropped", "U10")
+        for name, galaxies in split.items():
+            column[galaxies] = name
+        content.update(column.tobytes())
+    for values in (prints, labels, features):
         content.update(values.tobytes())
-    examples = Examples(stamps, rows["cutout_index"], classes, labels, features, splits)
-    return examples, table, content.hexdigest()
+    shared = stamps, rows["cutout_index"], classes, labels, features, about
+    return (
+        {turn: Examples(*shared, split) for turn, split in splits.items()},
+        table,
+        content.hexdigest(),
+    )
 
 
-def in_memory(examples: Examples, names: set[str], budget: float) -> Examples:
+def in_memory(folds: dict[str, Examples], names: set[str], budget: float) -> dict[str, Examples]:
     """The examples with their own cutouts loaded, if the named arrays fit in `budget` bytes."""
+    examples = next(iter(folds.values()))
     stamps = {name: examples.stamps[name] for name in names}
     each = sum(array.dtype.itemsize * np.prod(array.shape[1:]) for array in stamps.values())
     if each * len(examples.rows) > budget:
         log.info("The cutouts are too large to hold in memory, so trials read them from the store.")
-        return examples
-    return replace(examples, stamps=take(stamps, examples.rows), rows=np.arange(len(examples.rows)))
+        return folds
+    stamps, rows = take(stamps, examples.rows), np.arange(len(examples.rows))
+    return {turn: replace(own, stamps=stamps, rows=rows) for turn, own in folds.items()}
 
 
 def _classes(

@@ -17,6 +17,7 @@ class Examples:
     classes: tuple[str, ...]
     labels: np.ndarray
     features: np.ndarray
+    about: Rows  # Each one's `beam` in arcsec, `frequency`, and length in `beams`.
     splits: dict[str, np.ndarray]  # The galaxies of `train`, `validation` and `test`.
 
     def read(self, galaxies: np.ndarray, names: tuple[str, ...]) -> Rows:

@@ -26,7 +26,7 @@ class Feed:
         self.galaxies = np.repeat(examples.splits[split], copies)
         self._angles = np.resize(np.arange(copies) * 2 * math.pi / copies, len(self.galaxies))
         self._cache = None
-        if not self._random and 0 < 4 * math.prod(view.shape) * len(self.galaxies) < CACHE_BYTES:
+        if not self._random and 4 * math.prod(view.shape) * len(self.galaxies) < CACHE_BYTES:
             self._cache = np.concatenate(list(self.in_order(64)))[: len(self.galaxies)]
 
     def in_order(self, batch_size: int) -> Iterator[np.ndarray]:

@@ -34,8 +34,11 @@ def fit(network: keras.Model, examples: Examples, recipe: Recipe, seed: int) -> 
         for images, galaxies in train.shuffled(recipe, rng):
             truth = take(targets, galaxies)
             if recipe.mixup:
-                w = rng.beta(recipe.mixup, recipe.mixup, len(images)).astype("f4"); w = np.maximum(w, 1 - w)
-                images = w[:, None, None, None] * images + (1 - w[:, None, None, None]) * images[::-1]
+                w = rng.beta(recipe.mixup, recipe.mixup, len(images)).astype("f4")
+                w = np.maximum(w, 1 - w)
+                images = (
+                    w[:, None, None, None] * images + (1 - w[:, None, None, None]) * images[::-1]
+                )
                 truth = {k: w[:, None] * v + (1 - w[:, None]) * v[::-1] for k, v in truth.items()}
             network.reset_metrics()
             logs = network.train_on_batch(images, truth, return_dict=True)
@@ -43,8 +46,6 @@ def fit(network: keras.Model, examples: Examples, recipe: Recipe, seed: int) -> 
         train_losses.append(np.mean(losses))
         if not np.isfinite(train_losses[-1]):
             raise FloatingPointError("the loss is no longer finite; lower learning_rate")
-        if not len(validation.galaxies):
-            continue
         answers = predict(network, validation, recipe.batch_size)
         truth = take(targets, validation.galaxies)
         validation_losses.append(float(network.compute_loss(y=truth, y_pred=answers)))

@@ -16,7 +16,6 @@ from rgscale.training.xor import XorRecipe
 
 BUILT_IN = Path(__file__).parent / "grids"
 MAX_NETWORKS, MAX_SEEDS = 1000, 1000
-REFIT = "refit"
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
@@ -30,7 +29,8 @@ class GridFile(BaseModel):
     validation_fold: str | None = None
     test_fold: str | None = None
     split_seed: Annotated[int, Field(ge=0)] = 0
-    refit: bool = False
+    cross_validate: bool = False
+    threshold: Literal["noise", "paper"] = "noise"
     card: str = ""
     defaults: dict[str, Any] = {}
     networks: dict[str, dict[str, Any]] = {}
@@ -75,7 +75,7 @@ def _networks(file: GridFile) -> dict[str, dict[str, Any]]:
     for name, *values in itertools.islice(combinations, MAX_NETWORKS + 1):
         swept = dict(zip(file.sweep, values, strict=True))
         full = ",".join([name] * bool(name) + [f"{key}={value}" for key, value in swept.items()])
-        if not re.fullmatch(r"\w[\w .,=+\[\]-]{0,150}", full) or full.startswith(REFIT + " "):
+        if not re.fullmatch(r"\w[\w .,=+\[\]-]{0,150}", full):
             raise RgscaleError(f"{full!r} cannot name a network. Use letters, digits, - and _.")
         if full.lower() in map(str.lower, networks):
             raise RgscaleError(f"{full!r} is there twice. Remove one.")

@@ -13,7 +13,7 @@ from rgscale.metrics.uncertainty import holm, mean_interval, paired_p
 from rgscale.training.task import Outcome, Trial
 
 DONE, FAILED = "done", "failed"
-_TEXT = ("network", "status", "node", "gpu", "error")
+_TEXT = ("network", "status", "fold", "node", "gpu", "error")
 
 
 def results_table(
@@ -25,6 +25,7 @@ def results_table(
         outcome = outcomes.get(trial.folder)
         for index, seed in enumerate(trial.seeds):
             row = {"network": trial.name, "seed": seed, "status": DONE if outcome else FAILED}
+            row |= {"fold": trial.fold} if trial.fold else {}
             rows.append(row | (outcome.rows[index] if outcome else {}))
             rows[-1]["error"] = "" if outcome else errors.get(trial.folder, "it did not finish")
         if outcome and len(outcome.arrays.get("validation_loss", ())):
@@ -53,7 +54,7 @@ def summary_table(results: Table, baseline: str) -> Table:
             mean, half = mean_interval(np.array(list(values.values())))
             gain, gain_half = mean_interval(gains) if len(gains) else (np.nan, np.nan)
             failed = (results["network"] == network) & (results["status"] == FAILED)
-            row: dict[str, Any] = {"network": network, "measure": measure, "seeds": len(values)}
+            row: dict[str, Any] = {"network": network, "measure": measure, "trials": len(values)}
             row |= {"failed": int(failed.sum()), "mean": mean, "interval": half}
             own.append(row | {"gain": gain, "gain_interval": gain_half, "p": paired_p(gains)})
         for row, adjusted in zip(own, holm([row["p"] for row in own]), strict=True):
@@ -61,14 +62,20 @@ def summary_table(results: Table, baseline: str) -> Table:
     return Table(rows)
 
 
-def best_trial(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> Trial | None:
-    """By class-balanced accuracy on validation, and then by validation loss."""
+def best_trials(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> list[Trial]:
+    """Every fold of the classifier and seed with the best class-balanced validation accuracy."""
+    groups = defaultdict(list)
+    for trial in trials:
+        if trial.settings.network != "acnn":
+            groups[trial.name, trial.seeds].append(trial)
 
-    def merit(trial: Trial) -> tuple[float, float]:
-        row = outcomes[trial.folder].rows[0]
-        return row.get("validation_balanced_accuracy", -1), -row["validation_loss"]
+    def merit(group: list[Trial]) -> tuple[float, float]:
+        rows = [outcomes[trial.folder].rows[0] for trial in group]
+        accuracy = sum(row["validation_balanced_accuracy"] for row in rows)
+        return accuracy, -sum(row["validation_loss"] for row in rows)
 
-    return max((trial for trial in trials if trial.folder in outcomes), key=merit, default=None)
+    whole = (group for group in groups.values() if all(t.folder in outcomes for t in group))
+    return max(whole, key=merit, default=[])
 
 
 def arrays_by_network(
@@ -81,6 +88,6 @@ def arrays_by_network(
     return arrays
 
 
-def _by_seed(results: Table, network: str, measure: str) -> dict[int, float]:
+def _by_seed(results: Table, network: str, measure: str) -> dict[tuple[int, str], float]:
     own = results[(results["network"] == network) & np.isfinite(results[measure])]
-    return dict(zip(own["seed"].tolist(), map(float, own[measure]), strict=True))
+    return {(row["seed"], row.get("fold", "")): float(row[measure]) for row in own}

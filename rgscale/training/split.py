@@ -54,6 +54,17 @@ def split_galaxies(
     return {split: np.flatnonzero(side == index) for index, split in enumerate(SPLITS)}
 
 
+def turn_taking_folds(folds: np.ndarray, test: str | None) -> list[str]:
+    """The folds that can each validate in turn."""
+    tested = _sides_from_folds(folds, {TEST: test}) == SPLITS.index(TEST)
+    names = sorted(set(folds[~tested].tolist()) - {*_ROLES[TRAIN], *_ROLES[TEST]}, key=_natural)
+    if len(names) < 2:
+        raise RgscaleError(
+            "cross_validate needs two folds beside the test fold. Add a `fold` column."
+        )
+    return names
+
+
 def _sides_from_folds(folds: np.ndarray, chosen: dict[str, str | None]) -> np.ndarray:
     """Without folds of those names, the first numbered fold validates and the last one tests."""
     present = set(folds.tolist())

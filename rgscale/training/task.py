@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from typing import Any, Protocol
+from urllib.parse import quote
 
 import numpy as np
 
@@ -15,10 +16,12 @@ class Trial:
     name: str
     seeds: tuple[int, ...]
     settings: Any
+    fold: str = ""  # The validation fold, where each takes a turn.
 
     @property
     def folder(self) -> str:
-        return f"{self.name}.{self.seeds[0]}" + f"-{self.seeds[-1]}" * (len(self.seeds) > 1)
+        seeds = f"{self.seeds[0]}" + f"-{self.seeds[-1]}" * (len(self.seeds) > 1)
+        return f"{self.name}.{seeds}" + f".fold-{quote(self.fold, safe='')}" * bool(self.fold)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ TEXTS = {
     "pybdsf": "# PyBDSF\n# Epoch: J2000\n\n# Source_id, RA, DEC\n0, 150.5, -0.25\n1, 15, 30\n",
     "selavy": "#  id name ra_deg_cont dec_deg_cont comment\n#  --   --       [deg]        [deg]\n"
     "    1            150.5        -0.25\n    2    b          15           30\n",
-    "vizier": "#RESOURCE\nRAJ2000|DEJ2000\nh:m:s|d:m:s\n----|----\n10 02 00|-00 15 00\n1 0 0|+30 0 0\n",
+    "vizier": "#T\nRAJ2000|DEJ2000\nh:m:s|d:m:s\n----|----\n10 02 00|-00 15 00\n1 0 0|+30 0 0\n",
     "letters": "ra,dec\n10h02m00s,-0d15m00s\n15d00m00s,+30d00m00s\n",
 }
 

@@ -1,0 +1,64 @@
+"""What can be measured of a pair of islands, and how likely that makes them one galaxy."""
+
+import json
+import math
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from rgscale.core.beam import PixelBeam
+from rgscale.core.region import Plane
+from rgscale.core.rows import Rows, take
+
+WEIGHTS = Path(__file__).with_name("pairs.json")
+_ALONG_GAP = np.linspace(0.15, 0.85, 5)
+
+
+def pair_features(islands: Rows, pairs: np.ndarray, image: Plane, beam: PixelBeam) -> np.ndarray:
+    """A row for each pair, whose first island is the brighter. Lengths are in beams."""
+    ends = take(islands, pairs[:, 0]), take(islands, pairs[:, 1])
+    bright, faint = ends
+    step = np.column_stack([faint["x"] - bright["x"], faint["y"] - bright["y"]])
+    distance = np.maximum(np.hypot(*step.T), 0.1)
+    line = step / distance[:, None]
+    columns, radii = [], []
+    for end in ends:
+        along = np.einsum("ni,nij,nj->n", line, end["spread"], line)
+        both = np.trace(end["spread"], axis1=1, axis2=2)
+        radii.append(2 * np.sqrt(along))
+        columns += [
+            end["resolved"],
+            np.log(end["total_flux"] / end["peak_flux"]),
+            np.log(end["peak_flux"] / end["rms"]) / 2,
+            np.log(both / beam.width**2 + 0.1),
+            (2 * along - both) / (both + beam.width**2 / 4),  # Elongation towards the other.
+        ]
+    gap = np.maximum(distance - radii[0] - radii[1], 0)
+    reach = np.minimum(radii[0], distance / 2)[:, None] + gap[:, None] * _ALONG_GAP
+    between = image.sample(
+        *(bright[a][:, None] + line[:, n, None] * reach for n, a in enumerate("xy"))
+    )
+    bridge = np.nan_to_num((between - faint["background"][:, None]) / faint["rms"][:, None])
+    distance = distance / beam.width
+    columns += [
+        np.log(distance),
+        np.log(gap / beam.width + 0.5),
+        np.log(bright["total_flux"] / faint["total_flux"]),
+        np.clip(bridge, -2, 3).mean(axis=1),
+        np.log(faint["density"] * 1e3),
+        np.log(faint["density"] * math.pi * distance**2),
+    ]
+    return np.column_stack(columns)
+
+
+def chance_of_pairs(features: np.ndarray) -> np.ndarray:
+    """The probability that each pair is unrelated, from a network with one hidden layer."""
+    hidden, hidden_bias, output, output_bias = _weights()
+    odds = np.tanh(features @ hidden + hidden_bias) @ output + output_bias
+    return (1 - np.tanh(odds[:, 0] / 2)) / 2
+
+
+@cache
+def _weights() -> list[np.ndarray]:
+    return [np.array(values) for values in json.loads(WEIGHTS.read_text())]

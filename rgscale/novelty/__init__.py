@@ -1,0 +1,1 @@
+"""How unlike the training galaxies a source looks."""
