@@ -5,9 +5,10 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from benchmarks import commands, kernels, networks
+from benchmarks import accuracy, commands, finding, kernels, networks
+from benchmarks.fields import stitch
 from benchmarks.point_sources import score_points, write_points
-from benchmarks.timing import in_own_process, python
+from benchmarks.timing import in_own_process
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("only", nargs="*", help="run only the measurements that start with these")
@@ -20,10 +21,8 @@ folder = Path(scratch.name)
 
 @cache
 def mosaic(cells: int) -> Path:
-    path = folder / f"mosaic-{cells}.fits"
-    tool = options.shared / "tools/stitch_mosaic.py"
-    python(1, tool, data / "first-cutouts/labels.csv", path, "--cells", cells)
-    return path
+    stitch(options.shared, folder / f"mosaic-{cells}.fits", cells)
+    return folder / f"mosaic-{cells}.fits"
 
 
 @cache
@@ -39,6 +38,15 @@ def beside_sep(path: Path) -> dict:
 MEASUREMENTS = {
     "points, at random": lambda: score_points(*points(0)),
     "points, 4 beams apart": lambda: score_points(*points(4)),
+    "finding, real mosaic": lambda: finding.one_row_a_galaxy(options.shared, folder),
+    "finding, simulated FIRST": lambda: finding.simulated_field("first", folder),
+    "finding, simulated EMU": lambda: finding.simulated_field("askap", folder),
+    "finding, wide sources": lambda: finding.wide_sources(folder),
+    "finding, derotation": lambda: finding.derotation(options.shared, folder),
+    "accuracy, cutouts": lambda: accuracy.cutouts(options.shared, folder),
+    "accuracy, mosaics": lambda: accuracy.mosaics(options.shared, folder),
+    "accuracy, novelty": lambda: accuracy.novelty(options.shared, folder),
+    "accuracy, EMU": lambda: accuracy.emu_galaxies(options.shared, folder),
     "islands, simulated": lambda: beside_sep(points(0)[0]),
     "islands, 14 x 14 mosaic": lambda: beside_sep(mosaic(14)),
     "features": lambda: in_own_process(1, kernels.paper_preprocessing, str(data)),

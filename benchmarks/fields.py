@@ -32,7 +32,9 @@ def owners(image: Image, x: np.ndarray, y: np.ndarray, peak: np.ndarray, blobs: 
     result = np.full(len(x), -1)
     for n, near in enumerate(tree.query_ball_point(np.column_stack([x, y]), 10 * beam)):
         squared = (blobs["x"][near] - x[n]) ** 2 + (blobs["y"][near] - y[n]) ** 2
-        light = blobs["flux"][near] * beam**2 / variance[near] * np.exp(-squared / variance[near] / 2)
+        light = (
+            blobs["flux"][near] * beam**2 / variance[near] * np.exp(-squared / variance[near] / 2)
+        )
         sources, which = np.unique(blobs["source"][near], return_inverse=True)
         shares = np.bincount(which, light)
         if shares.max(initial=0) > 0.4 * peak[n]:

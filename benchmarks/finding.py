@@ -39,12 +39,14 @@ def one_row_a_galaxy(shared: Path, folder: Path) -> dict[str, float]:
         "folds not fitted on": single[~np.isin(truth["fold"].astype(str), list(FOLDS))].mean(),
         "primary rows of its islands": alone(listed[listed["is_primary"]]).mean(),
     }
-    return result | {label: single[truth["label"] == label].mean() for label in sorted(set(truth["label"]))}
+    return result | {
+        label: single[truth["label"] == label].mean() for label in sorted(set(truth["label"]))
+    }
 
 
 def simulated_field(survey: str, folder: Path) -> dict[str, float]:
     path = folder / "simulated.fits"
-    truth, blobs, _ = draw_field(path, Field(SURVEYS[survey], SIDES[survey], 21))
+    truth, blobs, _ = draw_field(path, Field(SURVEYS[survey], SIDES[survey], 31))
     found, image = rgscale.classify(path), open_image(path, Settings())
     parts = found.components
     row = np.repeat(np.arange(len(found)), found["n_components"])
@@ -66,7 +68,9 @@ def simulated_field(survey: str, folder: Path) -> dict[str, float]:
         "of those, one true extended galaxy": np.mean(((galaxies == 1) & lobed)[sure]),
         "sidelobe islands": np.sum(near & ~true),
         "of those, flagged": flagged[near & ~true].mean(),
-        "islands of true sources above 5 sigma, flagged": flagged[true & (truth["total_flux"] > 5 * truth["rms"])[owner]].mean(),
+        "islands of true sources above 5 sigma, flagged": flagged[
+            true & (truth["total_flux"] > 5 * truth["rms"])[owner]
+        ].mean(),
     } | _within_errors(found, truth, image.sky.scale[1, 1])
 
 
@@ -100,7 +104,7 @@ def wide_sources(folder: Path) -> dict[str, float]:
 
 
 def derotation(shared: Path, folder: Path) -> dict[str, float]:
-    """A point as bright as the galaxy's peak goes in the paper's square, 5 beams or more beyond it."""
+    """A point as bright as the galaxy goes in the paper's square, 5 or more beams beyond it."""
     truth, path = stitch(shared, folder / "real.fits", 20), folder / "real.fits"
     before = rgscale.classify(path, catalogue=path.with_suffix(".truth.csv"), as_given=True)
     rng, image = np.random.default_rng(23), open_image(path, Settings())
@@ -117,14 +121,20 @@ def derotation(shared: Path, folder: Path) -> dict[str, float]:
     for threshold in ("noise", "paper"):
         for name in ("real", "crowded"):
             options = {"catalogue": folder / "centres.csv", "as_given": True, "overwrite": True}
-            rgscale.preprocess(folder / f"{name}.fits", folder / "s.zarr", threshold=threshold, **options)
+            rgscale.preprocess(
+                folder / f"{name}.fits", folder / "s.zarr", threshold=threshold, **options
+            )
             cutouts = xarray.open_zarr(folder / "s.zarr", group="cutouts", chunks=None)
             angles[threshold, name] = cutouts["mask_angle"].values
             if (threshold, name) == ("noise", "real"):
-                spreads = [np.linalg.eigvalsh(np.cov(np.nonzero(mask))) for mask in cutouts["mask"].values]
+                spreads = [
+                    np.linalg.eigvalsh(np.cov(np.nonzero(mask))) for mask in cutouts["mask"].values
+                ]
                 elongated = np.array([major > 4 * minor for minor, major in spreads])
     result = {"elongated galaxies": elongated.sum()}
     for threshold in ("noise", "paper"):
         change = angles[threshold, "real"] - angles[threshold, "crowded"]
-        result[f"{threshold} mask, off by 10 degrees"] = np.mean(abs(np.sin(change[elongated])) > np.sin(np.radians(10)))
+        result[f"{threshold} mask, off by 10 degrees"] = np.mean(
+            abs(np.sin(change[elongated])) > np.sin(np.radians(10))
+        )
     return result

@@ -69,7 +69,9 @@ def main(shared: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         features, related = map(np.concatenate, zip(*examples(shared, Path(folder)), strict=True))
     mean, spread = features.mean(axis=0), features.std(axis=0)
-    network = MLPClassifier([12], "tanh", alpha=0.01, batch_size=512, learning_rate_init=0.005, random_state=0)
+    network = MLPClassifier(
+        [12], "tanh", alpha=0.01, batch_size=512, learning_rate_init=0.005, random_state=0
+    )
     network.fit((features - mean) / spread, related)
     (hidden, output), (hidden_bias, output_bias) = network.coefs_, network.intercepts_
     weights = hidden / spread[:, None], hidden_bias - mean / spread @ hidden, output, output_bias

@@ -44,5 +44,7 @@ def find_sidelobes(islands: Rows, image: Plane, beam: PixelBeam) -> np.ndarray:
         trough, beside = -shares.min(axis=(1, 2)), -shares[..., _BESIDE].min(axis=(1, 2))
         mirrored = shares[:, 0, len(_TURNS) // 2]
         deep = trough * peak[faint] > LEAST_TROUGH_SIGMAS * islands["rms"][faint]
-        flagged[faint] = deep & ((beside > 0.8) | ((beside > 0.4) & (trough > 0.6) & (mirrored > 0.15)))
+        flagged[faint] = deep & (
+            (beside > 0.8) | ((beside > 0.4) & (trough > 0.6) & (mirrored > 0.15))
+        )
     return flagged

@@ -81,12 +81,17 @@ def draw_field(path: Path, field: Field) -> tuple[Rows, Rows, Sky]:
     survey, rng = field.survey, np.random.default_rng(field.seed)
     density = survey.density * (survey.beam.major / ARCSEC) ** 2
     truth = draw_population(survey, (field.side, field.side), field.beam.width, density, rng)
-    truth |= {"total_flux": truth.pop("sigmas") * survey.noise, "rms": field.rms(truth["x"], truth["y"])}
+    truth |= {
+        "total_flux": truth.pop("sigmas") * survey.noise,
+        "rms": field.rms(truth["x"], truth["y"]),
+    }
     blobs = draw_blobs(truth, rng)
     return truth, blobs, write_field(path, field, blobs)
 
 
-def inject(path: Path, image: Image, survey: Survey, density: float, seed: int) -> tuple[Rows, Rows]:
+def inject(
+    path: Path, image: Image, survey: Survey, density: float, seed: int
+) -> tuple[Rows, Rows]:
     """Write the image with `density` sources a square beam added, each scaled to its own noise."""
     rng, beam = np.random.default_rng(seed), image.pixel_beam
     truth = draw_population(survey, image.shape, beam.width, density, rng)
@@ -126,7 +131,9 @@ def _write(
     frequency: float,
     strips: Iterable[np.ndarray],
 ) -> None:
-    header = fits.Header({"SIMPLE": True, "BITPIX": -32, "NAXIS": 2, "NAXIS1": shape[1], "NAXIS2": shape[0]})
+    header = fits.Header(
+        {"SIMPLE": True, "BITPIX": -32, "NAXIS": 2, "NAXIS1": shape[1], "NAXIS2": shape[0]}
+    )
     header.update(celestial)
     header.update(BUNIT="Jy/beam", BMAJ=beam.major / ARCSEC, BMIN=beam.minor / ARCSEC, BPA=beam.pa)
     if math.isfinite(frequency):

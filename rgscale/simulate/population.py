@@ -12,10 +12,16 @@ CLASS_SHARES = 0.3, 0.45, 0.25
 
 
 def draw_population(
-    survey: Survey, shape: tuple[int, int], beam_width: float, density: float, rng: np.random.Generator
+    survey: Survey,
+    shape: tuple[int, int],
+    beam_width: float,
+    density: float,
+    rng: np.random.Generator,
 ) -> Rows:
     """`density` sources a square beam above 5 sigma, with `length` in pixels and `turn` from +x."""
-    count = rng.poisson(density * shape[0] * shape[1] / beam_width**2 * (5 / FAINTEST) ** survey.slope)
+    count = rng.poisson(
+        density * shape[0] * shape[1] / beam_width**2 * (5 / FAINTEST) ** survey.slope
+    )
     rarest = (FAINTEST / BRIGHTEST) ** survey.slope
     sigmas = FAINTEST * rng.uniform(rarest, 1, count) ** (-1 / survey.slope)
     y, x = (rng.uniform(-0.5, side - 0.5, count) for side in shape)
@@ -34,11 +40,18 @@ def draw_population(
 def draw_blobs(truth: Rows, rng: np.random.Generator) -> Rows:
     """Round Gaussians before the beam: `x`, `y`, `sigma`, `flux`, and the `source` they are of."""
     points = np.flatnonzero(truth["length"] == 0)
-    blobs = [point_blobs(*(truth[name][points] for name in ("x", "y", "total_flux"))) | {"source": points}]
+    blobs = [
+        point_blobs(*(truth[name][points] for name in ("x", "y", "total_flux")))
+        | {"source": points}
+    ]
     for n in np.flatnonzero(truth["length"]):
-        x, y, sigma, share = draw_galaxy(truth["label"][n], truth["length"][n], truth["turn"][n], rng)
+        x, y, sigma, share = draw_galaxy(
+            truth["label"][n], truth["length"][n], truth["turn"][n], rng
+        )
         placed = {"x": x + truth["x"][n], "y": y + truth["y"][n], "sigma": sigma}
-        blobs.append(placed | {"flux": share * truth["total_flux"][n], "source": np.full(len(x), n)})
+        blobs.append(
+            placed | {"flux": share * truth["total_flux"][n], "source": np.full(len(x), n)}
+        )
     return concatenate(blobs)
 
 

@@ -7,16 +7,21 @@ import rgscale
 from benchmarks.point_sources import score_points, write_points
 from rgscale import Flag
 from rgscale.core.beam import FIRST_BEAM, north_up
-from rgscale.core.region import Region, crop, tiles
+from rgscale.core.region import Region, tiles
 from rgscale.core.settings import Settings
 from rgscale.finding.fragments import Finder
+from rgscale.io.pixels import Pixels
 from rgscale.pipelines.selection import find_sources
+from rgscale.pipelines.simulate import write_field
+from rgscale.simulate.field import Field
+from rgscale.simulate.population import point_blobs
+from rgscale.simulate.surveys import SURVEYS
 from tests.sky import RMS, sky, write
 
 
 def finder(image, **settings):
     beam = FIRST_BEAM.in_pixels(north_up(1.8))
-    return Finder(lambda region: crop(image, region), image.shape, beam, Settings(**settings))
+    return Finder(Pixels(image, image.shape), beam, Settings(**settings))
 
 
 def found(image, tile=4096, **settings):
@@ -99,3 +104,53 @@ def test_point_sources_at_random_places(tmp_path):
     assert scores["reliable"] >= 0.995
     assert scores["median flux ratio above 20 sigma"] == pytest.approx(1, abs=0.03)
     assert scores["labelled Compact"] >= 0.98
+
+
+def test_a_core_and_far_lobes_are_one_source_and_a_stranger_is_not():
+    lobes = [(x, 300, 60, 2.5) for x in (262, 270, 330, 338)]
+    table = found(sky((600, 600), [*lobes, (300, 300, 12), (300, 420, 12)]))
+    assert table["n_components"].tolist() == [3, 1]
+    assert 0 < table["p_chance"][0] < 0.5
+    assert table["p_chance"][1] == 0
+
+
+def test_points_in_a_crowded_field_stay_apart(tmp_path):
+    truth = rgscale.simulate(tmp_path / "f.fits", survey="askap", size=2500, seed=8)
+    table = rgscale.classify(tmp_path / "f.fits")
+    assert np.sum(table["n_components"] > 1) <= 1.5 * np.sum(truth["label"] != "Compact")
+
+
+def test_sidelobes_are_flagged_unjoined_and_unclassed(tmp_path):
+    x, y, flux = np.array([[200.0, 240], [200, 215], [1, 0.003]])
+    write_field(tmp_path / "f.fits", Field(SURVEYS["first"], 400, 0), point_blobs(x, y, flux))
+    table = rgscale.classify(tmp_path / "f.fits")
+    sidelobe = table["flags"] & Flag.SIDELOBE > 0
+    assert sidelobe.sum() > 20
+    assert set(table["label"][sidelobe]) == {""}
+    real = table[~sidelobe & (table["peak_flux"] > 0.002)]
+    assert real["total_flux"].tolist() == pytest.approx(flux, rel=0.15)
+    assert real["label"].tolist() == ["Compact"] * 2
+
+
+def test_shapes_measure_what_they_say():
+    along = np.linspace(-30, 30, 31)
+    arc = found(sky((300, 300), [(150 + u, 150 + u * u / 60, 30) for u in along]))
+    assert arc["bending_angle"][0] == pytest.approx(2 * np.degrees(np.arctan(0.5)), rel=0.2)
+    jet = [(150 + u, 150, 10) for u in along]
+    edged = found(sky((300, 300), [*jet, (120, 150, 300), (180, 150, 100)]))
+    cored = found(sky((300, 300), [*jet, (150, 150, 300)]))
+    assert edged["bending_angle"][0] < 3
+    assert (cored["hotspot_ratio"][0], edged["hotspot_ratio"][0]) == pytest.approx(
+        (0, 0.9), abs=0.07
+    )
+    assert edged["lobe_flux_ratio"][0] == pytest.approx(455 / 255, rel=0.07)
+
+
+def test_a_field_reports_its_area_noise_and_negatives(tmp_path):
+    image = sky((400, 500), [(50, 50, 30), (300, 200, -9), (350, 100, -20, 2)])
+    image[:, 400:] = np.nan
+    for tile in (2048, 75):
+        (report,) = rgscale.classify(write(tmp_path / "a.fits", image), tile=tile).fields
+        assert (report["n_islands"], report["n_negative"]) == (1, 2)
+        assert report["area"] == pytest.approx(0.2**2)
+        assert report["rms"] == pytest.approx(RMS, rel=0.03)

@@ -154,8 +154,11 @@ def test_a_bad_file_gets_a_message_and_leaves_nothing(name, cutouts, tmp_path):
 def test_real_files(data, name, beam):
     table = rgscale.classify(data / "real-files" / f"{name}.fits")
     assert table["beam_major"][0] == pytest.approx(beam, rel=0.01)
-    assert all(table["label"] != "")
-    assert np.isfinite(table["ra"] + table["total_flux"] + table["p_frii"]).all()
+    unclassed = table["flags"] & (rgscale.Flag.UNCLASSIFIABLE | rgscale.Flag.SIDELOBE) > 0
+    assert (
+        (table["label"] == "").tolist() == np.isnan(table["p_frii"]).tolist() == unclassed.tolist()
+    )
+    assert np.isfinite(table["ra"] + table["total_flux"]).all()
 
 
 def test_real_fluxes_agree_with_selavy(data):

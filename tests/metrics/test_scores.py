@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 
+from rgscale.metrics.calibration import calibration_error, class_weights, fit_temperature, softened
 from rgscale.metrics.classification import confusion, overfitting, scores
 from rgscale.metrics.uncertainty import holm, mean_interval, paired_p
 
@@ -36,3 +37,13 @@ def test_intervals_and_tests_are_students():
 
 def test_holm():
     np.testing.assert_allclose(holm([0.04, np.nan, 0.01, 0.03]), [0.06, np.nan, 0.03, 0.06])
+
+
+def test_a_temperature_undoes_overconfidence():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, (20_000, 3))
+    labels = (rng.random((20_000, 1)) > softened(logits, 1).cumsum(axis=1)).sum(axis=1)
+    weights = class_weights(labels, np.ones(3))
+    assert fit_temperature(2 * logits, labels, weights) == pytest.approx(2, rel=0.04)
+    errors = [calibration_error(softened(2 * logits, t), labels, weights) for t in (2, 1)]
+    assert errors[0] < 0.01 < 0.1 < errors[1]

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from rgscale import RgscaleError
 from rgscale.core.columns import CLASSES
 from rgscale.models.export import lite_graph
+from rgscale.models.graph import Graph
 from rgscale.models.networks import GUIDE, average_views, build_network, feature_loss
 from rgscale.models.saved import SHIPPED, WEIGHTS, load_model, load_weights, save_model
 from rgscale.training.fit import compile_network
@@ -40,11 +42,12 @@ def test_the_papers_networks_train_save_and_reload(name, tmp_path):
     unchanged = sum(np.array_equal(old, new) for old, new in zip(before, weights, strict=True))
     assert unchanged == (len(network.get_layer(GUIDE).weights) if name == "wcnn" else 0)
     (expected, *_) = (np.asarray(answer) for _, answer in sorted(network(images).items()))
+    graphs, plain = (Graph(lite_graph(architecture, weights)),), load_model()
     save_model(
-        tmp_path / "m", architecture, weights, lite_graph(architecture, weights), np.ones(2), ""
+        tmp_path / "m", replace(plain, architecture=architecture, graphs=graphs), weights, ""
     )
     model = load_model(tmp_path / "m")
-    np.testing.assert_allclose(model.probabilities(images), expected, atol=0.02)
+    np.testing.assert_allclose(model.graphs[0].run(images), expected, atol=0.02)
     reloaded = build_network(model.architecture)
     reloaded.set_weights(load_weights(tmp_path / "m" / WEIGHTS))
     np.testing.assert_array_equal(sorted(reloaded(images).items())[0][1], expected)
@@ -74,7 +77,7 @@ def test_the_shipped_model_is_a_small_mcnn():
 
 def test_a_damaged_or_newer_model_is_refused(tmp_path):
     damaged, newer = (shutil.copytree(SHIPPED, tmp_path / name) for name in "ab")
-    (damaged / "graph.tflite").write_bytes(b"nonsense")
+    (damaged / "graph-0.tflite").write_bytes(b"nonsense")
     with pytest.raises(RgscaleError, match="not a whole rgscale model"):
         load_model(damaged)
     (newer / "model.json").write_text(json.dumps({"format": 99}))

@@ -39,10 +39,12 @@ def read(path):
 def test_the_catalogue_is_whole(catalogue):
     chances = np.array([catalogue[f"p_{name}"] for name in ("compact", "fri", "frii", "bent")])
     unresolved = catalogue["flags"] & Flag.UNRESOLVED > 0
-    np.testing.assert_allclose(chances.sum(axis=0), 1, atol=1e-5)
+    np.testing.assert_allclose(
+        chances.sum(axis=0), np.where(catalogue["label"] == "", np.nan, 1), atol=1e-5
+    )
     assert all(catalogue["p_compact"][unresolved] == 1)
     assert 0.7 < unresolved.mean() < 1
-    assert np.isfinite(catalogue["fr_ratio"][~unresolved]).all()
+    assert np.isfinite(catalogue["fr_ratio"][~unresolved & (catalogue["label"] != "")]).all()
     assert len(set(catalogue["source_id"])) == len(set(catalogue["name"])) == len(catalogue)
 
 
@@ -71,7 +73,12 @@ def test_each_format_reads_back(suffix, field, catalogue, tmp_path):
     rgscale.classify(field[0], out)
     table = read(out)
     assert table.colnames == catalogue.colnames
-    assert table["label"].tolist() == catalogue["label"].tolist()
+    assert [label or "" for label in table["label"].tolist()] == catalogue["label"].tolist()
+    parts = read(tmp_path / f"c.components{suffix}")
+    assert (
+        parts["source_id"].tolist()
+        == np.repeat(catalogue["source_id"], catalogue["n_components"]).tolist()
+    )
     np.testing.assert_array_equal(table["ra"].value, catalogue["ra"].value)
     if suffix != ".csv":
         assert table["total_flux"].unit == "Jy"
@@ -189,8 +196,49 @@ def test_only_our_own_output_is_replaced_unasked(image, tmp_path):
         rgscale.classify(image, image, overwrite=True)
 
 
+def test_a_users_file_is_not_taken_for_a_side_table(image, tmp_path):
+    (tmp_path / "c.fields.csv").write_text("mine")
+    with pytest.raises(RgscaleError, match=r"c\.fields\.csv exists"):
+        rgscale.classify(image, tmp_path / "c.csv")
+
+
+def test_faint_or_small_sources_get_no_class_in_a_field(tmp_path):
+    path = write(tmp_path / "a.fits", sky((301, 301), [(150, 150, 60, 1.4), (30, 30, 5, 3)]))
+    rows = rgscale.classify(path)
+    assert (rows["label"].tolist(), (rows["flags"] & Flag.UNCLASSIFIABLE).all()) == (["", ""], True)
+    assert np.isnan(rows["p_fri"]).all()
+    assert rgscale.classify(path, cutouts=True)["label"][0] != ""
+
+
+@pytest.mark.parametrize(
+    ("scale", "hertz", "outside"), [(1, 1.4e9, False), (8, 1.4e9, True), (1, 1.5e8, True)]
+)
+def test_other_beams_and_frequencies_are_out_of_domain(scale, hertz, outside, tmp_path):
+    path = write(tmp_path / "a.fits", sky(SHAPE, BLOBS), RESTFRQ=hertz)
+    rows = rgscale.classify(path, beam=5.4 * scale, pixel_scale=1.8 * scale)
+    assert (rows["flags"] & Flag.OUT_OF_DOMAIN > 0).tolist() == [False, outside]
+
+
+def test_a_ring_is_more_novel_than_a_double(tmp_path):
+    ring = [
+        (200 + 25 * np.cos(turn), 200 + 25 * np.sin(turn), 30) for turn in np.arange(0, 6.28, 0.1)
+    ]
+    files = [
+        write(tmp_path / f"{n}.fits", sky(SHAPE, blobs)) for n, blobs in enumerate((BLOBS, ring))
+    ]
+    double, circle = rgscale.classify(files, cutouts=True)["novelty"]
+    assert double < 0.9 < 0.98 < circle
+
+
 def test_folders_and_lists(image, tmp_path):
     (tmp_path / "list.txt").write_text("# fields\r\n\r\na.fits\r\n")
     for _ in range(2):  # The second time, the folder holds the output too.
         assert len(rgscale.classify([tmp_path, f"@{tmp_path}/list.txt"], tmp_path / "c.fits")) == 2
-    assert sorted(os.listdir(tmp_path)) == ["a.fits", "c.fits", "c.fits.parts", "list.txt"]
+    assert sorted(os.listdir(tmp_path)) == [
+        "a.fits",
+        "c.components.fits",
+        "c.fields.fits",
+        "c.fits",
+        "c.fits.parts",
+        "list.txt",
+    ]

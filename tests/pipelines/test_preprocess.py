@@ -28,7 +28,10 @@ def test_a_store_opens_in_xarray_and_classifies_like_its_images(field, catalogue
     assert cutouts["source_id"].values.tolist() == catalogue["source_id"][cut].tolist()
     assert cutouts["derotated"].shape == cutouts["mask"].shape == (cut.sum(), 150, 150)
     assert "sharding_indexed" in (store / "cutouts/cutout/zarr.json").read_text()
-    assert_same(rgscale.classify(store), catalogue)
+    again = rgscale.classify(store)
+    assert_same(again, catalogue)
+    assert_same(again.components, catalogue.components)
+    assert_same(again.fields, catalogue.fields)
 
 
 def test_catalogue_rows_survive_the_store(field, tmp_path):

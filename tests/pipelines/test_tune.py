@@ -17,6 +17,7 @@ from astropy.table import Table
 import rgscale
 from rgscale import IncompleteError, RgscaleError
 from rgscale.cluster.ray_session import ray_session
+from rgscale.models.saved import load_model
 from tests.sky import command, sky, write
 
 QUICK = "seeds = 1\n[defaults]\nsize = 16\nepochs = 3\nbatch_size = 8\n"
@@ -63,7 +64,9 @@ def test_a_run_holds_its_results_figures_and_logs(run):
 def test_the_best_model_classifies_with_its_own_classes(run, class_folders, field):
     assert rgscale.evaluate(class_folders, model=run / "model").meta["accuracy"] > 0.85
     table = rgscale.classify(field[0], model=run)
-    np.testing.assert_allclose(table["p_blob"] + table["p_double"] + table["p_compact"], 1, 1e-5)
+    total = (table["p_blob"] + table["p_double"] + table["p_compact"])[table["label"] != ""]
+    np.testing.assert_allclose(total, 1, 1e-5)
+    assert "class prior: Blob 50%, Double 50%" in (run / "model/card.md").read_text()
 
 
 def test_a_seed_repeats_even_when_streamed_from_the_store(run, labelled_store, tmp_path):
@@ -81,13 +84,33 @@ def test_other_settings_do_not_mix_into_a_run(run, labelled_store):
 
 
 def test_fine_tuning_starts_from_the_model(run, labelled_store, tmp_path):
-    still = grid(tmp_path, "seeds = 1\nrefit = true\n[defaults]\nlearning_rate = 1e-9\nepochs = 1")
+    still = grid(tmp_path, "seeds = 1\n[defaults]\nlearning_rate = 1e-9\nepochs = 1")
     table = rgscale.tune(labelled_store, out=tmp_path / "r", grid=still, from_model=run)
-    assert table["network"].tolist() == ["network", "refit network"]
+    assert table["epochs"].tolist() == [1]
     before, after = (
         np.load(folder / "model/weights.npz")["arr_0"] for folder in (run, tmp_path / "r")
     )
     np.testing.assert_allclose(after, before, atol=1e-6)
+
+
+def test_each_fold_validates_one_network_of_an_ensemble(ray, class_folders, tmp_path):
+    files = sorted(class_folders.glob("*/*.fits"))
+    rows = [(str(file), file.parent.name, int(file.stem) % 3) for file in files]
+    Table(rows=rows, names=["file", "label", "fold"]).write(tmp_path / "l.csv")
+    rgscale.preprocess(files, tmp_path / "s.zarr", cutouts=True, labels=tmp_path / "l.csv")
+    text = "cross_validate = true\n" + QUICK + "degrade = 0.5\naugment = 'any'\nscaling = 'clipped'"
+    table = rgscale.tune(tmp_path / "s.zarr", out=tmp_path / "r", grid=grid(tmp_path, text))
+    assert (
+        table["fold"].tolist()
+        == [graph.fold for graph in load_model(tmp_path / "r").graphs]
+        == ["0", "1"]
+    )
+    split = Table.read(tmp_path / "r/split.csv")
+    assert set(split.iterrows("split_0", "split_1")) == {
+        ("validation", "train"),
+        ("train", "validation"),
+        ("test", "test"),
+    }
 
 
 def test_a_failed_trial_is_reported_and_the_rest_are_kept(ray, class_folders, tmp_path):

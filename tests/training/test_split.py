@@ -80,7 +80,8 @@ def test_copies_neighbours_and_supplied_features(class_folders, tmp_path):
     columns = [list(map(str, files)), [file.parent.name for file in files], folds, cores]
     Table(columns, names=["file", "label", "fold", "n_cores"]).write(folder / "labels.csv")
     rgscale.preprocess(folder, tmp_path / "s.zarr", cutouts=True)
-    examples, table, _ = load_examples(Store(tmp_path / "s.zarr"), GridFile())
+    splits, table, _ = load_examples(Store(tmp_path / "s.zarr"), GridFile())
+    examples = splits[""]
     assert [files[n].stem for n in np.flatnonzero(table["split"] == "dropped")] == ["copy", "near"]
     assert examples.features[0, 2] == 50
     assert examples.feature_scale()[:, 2].sum() == 9  # The test galaxy's 50 sets no scale.
