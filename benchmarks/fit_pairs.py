@@ -12,15 +12,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.spatial import KDTree
-from sklearn.neural_network import MLPClassifier
+from scipy.special import expit
 
 from benchmarks.fields import EMU_A_BEAM, owners, stitch
 from rgscale.core.region import tiles
 from rgscale.core.settings import Settings
 from rgscale.finding.islands import merge_fragments
 from rgscale.finding.join import shaped_pairs
-from rgscale.finding.pairs import WEIGHTS, pair_features
+from rgscale.finding.pairs import WEIGHTS, log_odds, pair_features
 from rgscale.finding.sources import in_context
 from rgscale.io.images import open_image
 from rgscale.pipelines.selection import finder_of
@@ -29,6 +30,7 @@ from rgscale.simulate.field import Field
 from rgscale.simulate.surveys import SURVEYS
 
 FOLDS = "012"
+HIDDEN, DECAY = 8, 4
 # Fainter and smaller than `simulate` draws them, to stand for the doubles that nobody labelled.
 POPULATION = {"half_extended": 60, "lengths": (3, 25)}
 
@@ -65,16 +67,40 @@ def examples(shared: Path, folder: Path) -> Iterator[tuple[np.ndarray, np.ndarra
         yield labelled_pairs(path, draw_field(path, field)[1])
 
 
+def fit(features: np.ndarray, related: np.ndarray) -> list[np.ndarray]:
+    mean, spread = features[:, :-1].mean(axis=0), features[:, :-1].std(axis=0)
+    scaled = np.column_stack([(features[:, :-1] - mean) / spread, features[:, -1]])
+    edges = np.cumsum([len(mean) * HIDDEN, HIDDEN, HIDDEN])
+
+    def unpacked(flat: np.ndarray) -> list[np.ndarray]:
+        first, *rest = np.split(flat, edges)
+        return [first.reshape(-1, HIDDEN), *rest]
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = unpacked(flat)
+        odds, hidden = log_odds(scaled, weights)
+        error = expit(odds) - related
+        back = error[:, None] * weights[2] * (1 - hidden**2)
+        slopes = [
+            (scaled[:, :-1].T @ back).ravel(),
+            back.sum(axis=0),
+            error @ hidden,
+            [error.sum()],
+        ]
+        value = np.sum(np.logaddexp(0, odds) - related * odds) + DECAY * flat @ flat / 2
+        return value, np.concatenate(slopes) + DECAY * flat
+
+    start = np.random.default_rng(0).normal(0, 0.3, edges[-1] + 1)
+    first, bias, *rest = unpacked(
+        minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 200}).x
+    )
+    return [first / spread[:, None], bias - mean / spread @ first, *rest]
+
+
 def main(shared: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         features, related = map(np.concatenate, zip(*examples(shared, Path(folder)), strict=True))
-    mean, spread = features.mean(axis=0), features.std(axis=0)
-    network = MLPClassifier(
-        [12], "tanh", alpha=0.01, batch_size=512, learning_rate_init=0.005, random_state=0
-    )
-    network.fit((features - mean) / spread, related)
-    (hidden, output), (hidden_bias, output_bias) = network.coefs_, network.intercepts_
-    weights = hidden / spread[:, None], hidden_bias - mean / spread @ hidden, output, output_bias
+    weights = fit(features, related)
     WEIGHTS.write_text(json.dumps([values.round(4).tolist() for values in weights]) + "\n")
     print(f"Fitted on {len(related)} pairs, of which {related.sum()} are related.")
 

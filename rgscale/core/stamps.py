@@ -5,6 +5,7 @@ A batch is `Rows` with these arrays. Angles are in radians from +x towards +y.
 cutout       (n, CUTOUT, CUTOUT) unclipped Jy/beam; NaN where there are no data
 neighbours   (n, CUTOUT, CUTOUT) the pixels of sidelobes and of unrelated point sources
 step         image pixels between neighbouring cutout pixels
+centre_x     with centre_y, the source's place in cutout pixels from the middle; under one half
 beam_pixels  the beam's width in cutout pixels
 beam_ratio   its major axis over its minor
 beam_angle   its major axis
@@ -22,6 +23,6 @@ CUTOUT = 212  # Wide enough to turn the paper's square by any angle.
 SOURCE_BEAMS = 24
 FEATURES = ("bent", "fr_ratio", "n_cores", "core_fraction")
 SCALARS = (
-    *("step", "beam_pixels", "beam_ratio", "beam_angle", "zoom", "rms"),
+    *("step", "centre_x", "centre_y", "beam_pixels", "beam_ratio", "beam_angle", "zoom", "rms"),
     *("mask_scale", "mask_angle", "mask_mirror"),
 )

@@ -13,7 +13,7 @@ from rgscale.finding.pairs import chance_of_pairs, pair_features
 
 REACH_BEAMS, POINT_REACH_BEAMS = 45, 5.5
 MOST_NEIGHBOURS = 40
-MOST_CHANCE = 0.5
+MOST_CHANCE = 0.7  # A split galaxy makes two or three wrong rows, and a false join makes one.
 CORE_SHARE = 0.3  # Of doubles, those that show a core.
 PAIRS_AT_ONCE = 2**16
 

@@ -12,11 +12,14 @@ from rgscale.core.region import Plane
 from rgscale.core.rows import Rows, take
 
 WEIGHTS = Path(__file__).with_name("pairs.json")
+BRIGHT_SIGMAS = 50  # Above this a shape is well seen, and brightness counts only through density.
 _ALONG_GAP = np.linspace(0.15, 0.85, 5)
 
 
 def pair_features(islands: Rows, pairs: np.ndarray, image: Plane, beam: PixelBeam) -> np.ndarray:
-    """A row for each pair, whose first island is the brighter. Lengths are in beams."""
+    """A row for each pair, whose first island is the brighter. The last column is the log of
+    how many as bright as the fainter are expected as near by chance.
+    """
     ends = take(islands, pairs[:, 0]), take(islands, pairs[:, 1])
     bright, faint = ends
     step = np.column_stack([faint["x"] - bright["x"], faint["y"] - bright["y"]])
@@ -30,7 +33,7 @@ def pair_features(islands: Rows, pairs: np.ndarray, image: Plane, beam: PixelBea
         columns += [
             end["resolved"],
             np.log(end["total_flux"] / end["peak_flux"]),
-            np.log(end["peak_flux"] / end["rms"]) / 2,
+            np.log(np.minimum(end["peak_flux"] / end["rms"], BRIGHT_SIGMAS)),
             np.log(both / beam.width**2 + 0.1),
             (2 * along - both) / (both + beam.width**2 / 4),  # Elongation towards the other.
         ]
@@ -46,17 +49,23 @@ def pair_features(islands: Rows, pairs: np.ndarray, image: Plane, beam: PixelBea
         np.log(gap / beam.width + 0.5),
         np.log(bright["total_flux"] / faint["total_flux"]),
         np.clip(bridge, -2, 3).mean(axis=1),
-        np.log(faint["density"] * 1e3),
         np.log(faint["density"] * math.pi * distance**2),
     ]
     return np.column_stack(columns)
 
 
 def chance_of_pairs(features: np.ndarray) -> np.ndarray:
-    """The probability that each pair is unrelated, from a network with one hidden layer."""
-    hidden, hidden_bias, output, output_bias = _weights()
-    odds = np.tanh(features @ hidden + hidden_bias) @ output + output_bias
-    return (1 - np.tanh(odds[:, 0] / 2)) / 2
+    """The probability that each pair is unrelated."""
+    return (1 - np.tanh(log_odds(features, _weights())[0] / 2)) / 2
+
+
+def log_odds(features: np.ndarray, weights: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The odds of one galaxy, and the hidden layer. Only the shapes' part is learned: the odds
+    fall in exact proportion to the density, so they carry over to any survey.
+    """
+    first, first_bias, second, second_bias = weights
+    hidden = np.tanh(features[:, :-1] @ first + first_bias)
+    return hidden @ second + second_bias - features[:, -1], hidden
 
 
 @cache

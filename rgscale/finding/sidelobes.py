@@ -33,7 +33,7 @@ def find_sidelobes(islands: Rows, image: Plane, beam: PixelBeam) -> np.ndarray:
     flagged = np.zeros(len(peak), bool)
     for start in range(0, len(near), 2048):
         faint, source = near["i"][start : start + 2048], bright[near["j"][start : start + 2048]]
-        centre = x[source] + 1j * y[source]
+        centre = islands["x"][source] + 1j * islands["y"][source]
         arm = x[faint] + 1j * y[faint] - centre
         arms = arm[:, None] * (1 + _OFFSETS * beam.width / abs(arm)[:, None])
         rings = centre[:, None, None] + arms[..., None] * _TURNS

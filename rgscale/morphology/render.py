@@ -43,7 +43,7 @@ def render(stamps: Rows, view: View, poses: list[Pose] | None = None) -> np.ndar
             matrix = _beam_shape(stamp) @ matrix / stamp["zoom"]
         else:
             cutout, floor = _normalise_by_centre(stamp["cutout"]), -np.inf
-        shift = beam * np.array(pose.shift)
+        shift = beam * np.array(pose.shift) + (stamp["centre_x"], stamp["centre_y"])
         images[index] = resample(cutout, grid, matrix, shift, floor)
         if view.masked:
             scale = stamp["mask_scale"]

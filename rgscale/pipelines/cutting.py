@@ -24,12 +24,13 @@ def cut_out(
     steps = np.maximum(fine, np.ceil(boxes["reach"] / (PAPER_SIDE / 2)).astype(np.int32))
     cutouts = np.empty((len(images), CUTOUT, CUTOUT), np.float32)
     own, neighbours = np.zeros((2, *cutouts.shape), bool)
-    native = []
+    native, centres = [], np.empty((2, len(images)))
     edges = np.searchsorted(marks["box"], np.arange(len(images) + 1))
     for index, (image, step) in enumerate(zip(images, steps.tolist(), strict=True)):
         box, marked = take(boxes, index), take(marks, slice(edges[index], edges[index + 1]))
         averaged = min(-(-step // fine[index]), MOST_AVERAGED)
         cutouts[index], (top, left) = _read(image, box, step, averaged)
+        centres[:, index] = (box["x"] - left) / step, (box["y"] - top) / step
         y, x = (marked["y"] - top + step // 2) // step, (marked["x"] - left + step // 2) // step
         inside = (np.minimum(y, x) >= 0) & (np.maximum(y, x) < CUTOUT)
         for target, wanted in ((own, marked["own"]), (neighbours, ~marked["own"])):
@@ -40,6 +41,8 @@ def cut_out(
         "cutout": cutouts,
         "neighbours": neighbours & ~own,
         "step": steps,
+        "centre_x": centres[0] - (CUTOUT - 1) / 2,
+        "centre_y": centres[1] - (CUTOUT - 1) / 2,
         "beam_pixels": widths / steps,
         "beam_ratio": np.array([beam.ratio for beam in beams]),
         "beam_angle": np.array([beam.angle for beam in beams]),

@@ -32,16 +32,8 @@ def fit(network: keras.Model, examples: Examples, recipe: Recipe, seed: int) -> 
     for epoch in range(recipe.epochs):
         losses = []
         for images, galaxies in train.shuffled(recipe, rng):
-            truth = take(targets, galaxies)
-            if recipe.mixup:
-                w = rng.beta(recipe.mixup, recipe.mixup, len(images)).astype("f4")
-                w = np.maximum(w, 1 - w)
-                images = (
-                    w[:, None, None, None] * images + (1 - w[:, None, None, None]) * images[::-1]
-                )
-                truth = {k: w[:, None] * v + (1 - w[:, None]) * v[::-1] for k, v in truth.items()}
             network.reset_metrics()
-            logs = network.train_on_batch(images, truth, return_dict=True)
+            logs = network.train_on_batch(images, take(targets, galaxies), return_dict=True)
             losses.append(logs["loss"])
         train_losses.append(np.mean(losses))
         if not np.isfinite(train_losses[-1]):

@@ -31,7 +31,6 @@ class Recipe(BaseModel):
     masked: bool = False
     augment: Literal["none", "sixfold", "any"] = "none"
     degrade: Annotated[float, Field(ge=0, le=1)] = 0
-    mixup: Annotated[float, Field(ge=0)] = 0
     balance: bool = False
     main_weight: Annotated[float, Field(gt=0, le=1)] = 0.5
     dropout: Fraction = 0.5
