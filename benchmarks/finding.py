@@ -13,13 +13,16 @@ import rgscale
 from benchmarks.fields import owners, places, stitch
 from benchmarks.fit_pairs import FOLDS
 from rgscale import Flag
+from rgscale.core.region import tiles
 from rgscale.core.settings import Settings
 from rgscale.io.images import open_image
+from rgscale.pipelines.selection import find_sources, finder_of
 from rgscale.pipelines.simulate import draw_field, write_field
 from rgscale.simulate.field import Field, add_blobs
 from rgscale.simulate.population import point_blobs
 from rgscale.simulate.surveys import SURVEYS
 
+SEED = 31
 SIDES = {"first": 12_000, "askap": 10_000}
 
 
@@ -46,17 +49,17 @@ def one_row_a_galaxy(shared: Path, folder: Path) -> dict[str, float]:
 
 def simulated_field(survey: str, folder: Path) -> dict[str, float]:
     path = folder / "simulated.fits"
-    truth, blobs, _ = draw_field(path, Field(SURVEYS[survey], SIDES[survey], 31))
+    truth, blobs, _ = draw_field(path, Field(SURVEYS[survey], SIDES[survey], SEED))
     found, image = rgscale.classify(path), open_image(path, Settings())
-    parts = found.components
-    row = np.repeat(np.arange(len(found)), found["n_components"])
-    # A ring of sidelobes is centred on its source, but is not part of it.
-    owner = owners(image, *places(parts).T, np.array(parts["peak_flux"]), blobs)
+    finder = finder_of(image, Settings())
+    parts = find_sources(
+        finder, [finder.fragments(at) for at in tiles(image.shape, 2048)]
+    ).islands.table
+    y, x = np.divmod(parts["peak_index"], image.shape[1])
+    row, owner = parts["source"], owners(image, x, y, parts["peak_flux"], blobs)
     flagged = (found["flags"] & Flag.SIDELOBE > 0)[row]
     dazzling = places(truth)[truth["total_flux"] * SURVEYS[survey].sidelobe > truth["rms"]]
-    near = KDTree(dazzling).query(places(parts))[0] < 30 * image.pixel_beam.width
-    ring = flagged & (owner >= 0) & (parts["peak_flux"] < 0.05 * truth["total_flux"][owner])
-    owner[ring & (truth["label"][owner] == "Compact")] = -1
+    near = KDTree(dazzling).query(np.column_stack([x, y]))[0] < 30 * image.pixel_beam.width
     true = owner >= 0
     galaxies = np.array([len(set(owner[true & (row == n)])) for n in range(len(found))])
     points = true & (truth["label"][owner] == "Compact")

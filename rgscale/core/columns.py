@@ -86,4 +86,4 @@ def column_suffix(label: str) -> str:
 
 
 def probability_column(label: str) -> Column:
-    return Column(f"The network's probability of {label}", "", "stat.probability")
+    return Column(f"Calibrated probability of {label}", "", "stat.probability")

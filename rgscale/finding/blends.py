@@ -8,7 +8,8 @@ from rgscale.core.rows import Rows, concatenate, take
 from rgscale.finding.crowding import CHANCE_SHARE, chance_of_point_pairs
 from rgscale.finding.islands import FIT_SCATTER, Islands, allowed_residual
 
-MOST_BEAM_AREAS = 16
+MOST_BEAM_AREAS = 24
+MOST_MISFIT = 0.3  # Of the flux, for an island to count as mainly two points.
 LEAST_BEAMS_APART = 1.0
 STEPS = 8
 
@@ -16,7 +17,10 @@ STEPS = 8
 def split_blends(
     islands: Islands, owner: np.ndarray, chance: np.ndarray, beam: PixelBeam, seed_sigma: float
 ) -> tuple[Islands, np.ndarray, np.ndarray]:
-    """Split each lone island that two beams fit, unless such pairs are too common for chance."""
+    """Split each lone island that two beams fit, unless such pairs are too common for chance.
+
+    One that they nearly fit stays whole, and gets its probability of being a blend.
+    """
     table = islands.table
     small = np.bincount(islands.pixels["island"]) <= MOST_BEAM_AREAS * beam.area
     suspect = table["resolved"] & ~table["sidelobe"] & small & (np.bincount(owner)[owner] == 1)
@@ -29,21 +33,21 @@ def split_blends(
     points, starts = _fit_two_beams(pixels, group, beam)
     shares = _models(pixels, points[group], beam)[0] * points[group, :, 0]
     rms = table["rms"][suspects]
-    allowed = allowed_residual(rms, points[..., 0].min(axis=1))
-    misfit = np.bincount(group, ~(abs(pixels["value"] - shares.sum(axis=1)) <= allowed[group]))
+    residual = abs(pixels["value"] - shares.sum(axis=1))
     apart = np.hypot(*(points[:, 0, 1:] - points[:, 1, 1:]).T) / beam.width
-    is_second = shares[:, 1] > shares[:, 0]
-    split = (
-        (misfit == 0)
-        & (apart >= LEAST_BEAMS_APART)
-        & (points[..., 0].min(axis=1) > seed_sigma * rms)
-    )
-    split &= (np.bincount(group, is_second) > 0) & (np.bincount(group, ~is_second) > 0)
+    paired = np.bincount(group, residual) < MOST_MISFIT * np.bincount(group, pixels["value"])
+    paired &= apart >= LEAST_BEAMS_APART
     points_found = np.count_nonzero(~table["resolved"] & ~table["sidelobe"])
-    by_chance = chance_of_point_pairs(apart[split], points_found, islands.area / beam.width**2)
+    by_chance = np.zeros(len(suspects))
+    by_chance[paired] = chance_of_point_pairs(
+        apart[paired], points_found, islands.area / beam.width**2
+    )
+    fainter, is_second = points[..., 0].min(axis=1), shares[:, 1] > shares[:, 0]
+    split = (by_chance > CHANCE_SHARE) & (fainter > seed_sigma * rms)
+    split &= np.bincount(group, residual > allowed_residual(rms, fainter)[group]) == 0
+    split &= (np.bincount(group, is_second) > 0) & (np.bincount(group, ~is_second) > 0)
     chance = chance.copy()
-    chance[owner[suspects[split]]] = np.where(by_chance > CHANCE_SHARE, 0, by_chance)
-    split[split] = by_chance > CHANCE_SHARE
+    chance[owner[suspects]] = np.where(split, 0, by_chance)
     halves = []
     for half in (0, 1):
         flux, x, y = points[split, half].T

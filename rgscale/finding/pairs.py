@@ -18,7 +18,7 @@ _ALONG_GAP = np.linspace(0.15, 0.85, 5)
 
 def pair_features(islands: Rows, pairs: np.ndarray, image: Plane, beam: PixelBeam) -> np.ndarray:
     """A row for each pair, whose first island is the brighter. The last column is the log of
-    how many as bright as the fainter are expected as near by chance.
+    how many like the fainter, or brighter, are expected as near by chance.
     """
     ends = take(islands, pairs[:, 0]), take(islands, pairs[:, 1])
     bright, faint = ends
@@ -44,12 +44,15 @@ def pair_features(islands: Rows, pairs: np.ndarray, image: Plane, beam: PixelBea
     )
     bridge = np.nan_to_num((between - faint["background"][:, None]) / faint["rms"][:, None])
     distance = distance / beam.width
+    density = np.where(
+        bright["resolved"] & faint["resolved"], faint["resolved_density"], faint["density"]
+    )
     columns += [
         np.log(distance),
         np.log(gap / beam.width + 0.5),
         np.log(bright["total_flux"] / faint["total_flux"]),
         np.clip(bridge, -2, 3).mean(axis=1),
-        np.log(faint["density"] * math.pi * distance**2),
+        np.log(density * math.pi * distance**2),
     ]
     return np.column_stack(columns)
 

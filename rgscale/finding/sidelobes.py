@@ -15,8 +15,10 @@ _BESIDE = np.arange(-5, 6)
 _OFFSETS = np.array([0, -2, -1, 1, 2])  # Beams in and out from the island's own ring.
 
 
-def find_sidelobes(islands: Rows, image: Plane, beam: PixelBeam) -> np.ndarray:
-    """Sidelobes come with troughs about as deep, at the same distance from their source.
+def find_sidelobes(islands: Rows, image: Plane, beam: PixelBeam) -> Rows:
+    """Which islands are a `sidelobe`, and which lie `among_sidelobes` and may be fused with one.
+
+    Sidelobes come with troughs about as deep, at the same distance from their source.
 
     One beside the island may be enough. Otherwise, since the dirty beam is symmetric, the island
     needs a counterpart on the far side too.
@@ -30,7 +32,7 @@ def find_sidelobes(islands: Rows, image: Plane, beam: PixelBeam) -> np.ndarray:
     )
     near = near[peak[near["i"]] < BRIGHTEST_SHARE * peak[bright[near["j"]]]]
     near = near[best_of_each(near["i"], near["v"] / peak[bright[near["j"]]], near["j"])]
-    flagged = np.zeros(len(peak), bool)
+    flagged, among = np.zeros((2, len(peak)), bool)
     for start in range(0, len(near), 2048):
         faint, source = near["i"][start : start + 2048], bright[near["j"][start : start + 2048]]
         centre = islands["x"][source] + 1j * islands["y"][source]
@@ -47,4 +49,7 @@ def find_sidelobes(islands: Rows, image: Plane, beam: PixelBeam) -> np.ndarray:
         flagged[faint] = deep & (
             (beside > 0.8) | ((beside > 0.4) & (trough > 0.6) & (mirrored > 0.15))
         )
-    return flagged
+        among[faint] = deep & (
+            np.fmin(beside, mirrored) * peak[faint] > 1.5 * islands["rms"][faint]
+        )
+    return {"sidelobe": flagged, "among_sidelobes": among}

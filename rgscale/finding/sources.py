@@ -27,13 +27,13 @@ class Sources(NamedTuple):
 
 
 def in_context(islands: Islands, image: Plane, beam: PixelBeam) -> Islands:
-    """Add what only an island's surroundings can tell: `sidelobe` and `density`."""
-    table = islands.table | {"sidelobe": find_sidelobes(islands.table, image, beam)}
+    """Add what only an island's surroundings can tell: sidelobes, and the densities as bright."""
+    table = islands.table | find_sidelobes(islands.table, image, beam)
     real = ~table["sidelobe"]
-    table["density"] = np.ones(len(real))
-    table["density"][real] = density_as_bright(
-        centres_in_beams(table, beam)[real], table["total_flux"][real], islands.area / beam.width**2
-    )
+    centres, area = centres_in_beams(table, beam), islands.area / beam.width**2
+    for name, among in (("density", real), ("resolved_density", real & table["resolved"])):
+        table[name] = np.ones(len(real))
+        table[name][among] = density_as_bright(centres[among], table["total_flux"][among], area)
     return islands._replace(table=table)
 
 
@@ -63,12 +63,13 @@ def measure_sources(islands: Islands, image: Plane, beam: PixelBeam, seed_sigma:
     across = dy * axis[source, 0] - dx * axis[source, 1]
     shape = measure_shape(source, along, across, pixels["value"], deconvolved)
     shaped = deconvolved >= LEAST_SHAPE_BEAMS * beam.width
+    fused = total(parts["among_sidelobes"] & parts["resolved"] & ~parts["sidelobe"]) > 0
     flags = (
         Flag.UNRESOLVED.value * (unresolved & ~brightest["sidelobe"])
         + Flag.FAINT.value * (brightest["peak_flux"] < FAINT_SIGMA * brightest["rms"])
         + Flag.EDGE.value * (total(parts["edge"]) > 0)
         + Flag.SIDELOBE.value * brightest["sidelobe"]
-        + Flag.DOUBTFUL_JOIN.value * (chance > DOUBTFUL_CHANCE)
+        + Flag.DOUBTFUL_JOIN.value * ((chance > DOUBTFUL_CHANCE) | fused)
     )
     table = {name: brightest[name] for name in ("peak_index", "peak_flux", "rms", "background")}
     table |= {name: np.where(shaped, values, np.nan) for name, values in shape.items()}

@@ -147,7 +147,7 @@ def test_shapes_measure_what_they_say():
 
 
 def test_a_field_reports_its_area_noise_and_negatives(tmp_path):
-    image = sky((400, 500), [(50, 50, 30), (300, 200, -9), (350, 100, -20, 2)])
+    image = sky((400, 500), [(50, 50, 30), (300, 200, -9), (350, 100, -20)], seed=1)
     image[:, 400:] = np.nan
     for tile in (2048, 75):
         (report,) = rgscale.classify(write(tmp_path / "a.fits", image), tile=tile).fields

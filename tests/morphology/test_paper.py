@@ -89,7 +89,10 @@ def test_an_elliptical_beam_looks_round(tmp_path):
     point = 0.1 * np.exp(-((x - y) ** 2 / 2 / 2.5**2 + (x + y) ** 2 / 2 / 1.5**2) / 2)
     widths = {"BMAJ": 2.5 * 2.355 / 2000, "BMIN": 1.5 * 2.355 / 2000, "BPA": 45.0}
     image, _ = seen(tmp_path, sky((201, 201)) + point, **widths)
-    assert np.linalg.cond(np.cov(np.nonzero(image > 0.1))) < 1.3
+    assert (
+        np.linalg.cond(np.cov(np.indices(image.shape).reshape(2, -1), aweights=image.ravel() ** 2))
+        < 1.2
+    )
 
 
 def test_a_giant_is_scaled_to_fit(tmp_path):
@@ -98,7 +101,7 @@ def test_a_giant_is_scaled_to_fit(tmp_path):
     )
     assert stamps["step"][0] == 3
     assert 130 < np.ptp(np.nonzero(stamps["mask"][0])[1]) < 149
-    assert 56 < np.ptp(np.nonzero(image > 0.8)[1]) < 63
+    assert 56 < np.ptp(np.nonzero(image > 0.5)[1]) < 63
 
 
 def test_the_noise_mask_leaves_out_a_neighbour(tmp_path):

@@ -52,7 +52,10 @@ def test_labels_join_a_field_by_position(field, tmp_path, caplog):
     table = field[0].with_suffix(".truth.csv")
     sources = rgscale.preprocess(field[0], tmp_path / "s.zarr", labels=table)
     assert (sources["cutout_index"].values >= 0).all()
-    assert np.mean(sources["label"].values != "") > 0.8
+    assert (
+        np.mean(sources["label"].values[sources["flags"].values & rgscale.Flag.SIDELOBE == 0] != "")
+        > 0.95
+    )
     assert "match no source" in caplog.text
 
 
