@@ -138,7 +138,7 @@ def simulate(
 
 
 def _census(table: Any) -> str:
-    counts = Counter(label or "unlabelled" for label in table["label"].tolist())
+    counts = Counter(label or "with no class" for label in table["label"].tolist())
     labels = [name for name in dict.fromkeys([*CLASSES, *counts]) if counts[name]]
     detail = ", ".join(f"{counts[name]} {name}" for name in labels)
     return f"{len(table)} sources" + f" ({detail})" * bool(detail)

@@ -37,7 +37,7 @@ def split_blends(
     apart = np.hypot(*(points[:, 0, 1:] - points[:, 1, 1:]).T) / beam.width
     paired = np.bincount(group, residual) < MOST_MISFIT * np.bincount(group, pixels["value"])
     paired &= apart >= LEAST_BEAMS_APART
-    points_found = np.count_nonzero(~table["resolved"] & ~table["sidelobe"])
+    points_found = int(np.sum(~table["resolved"] & ~table["sidelobe"]))
     by_chance = np.zeros(len(suspects))
     by_chance[paired] = chance_of_point_pairs(
         apart[paired], points_found, islands.area / beam.width**2

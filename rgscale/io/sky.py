@@ -1,6 +1,8 @@
 """From pixels to the sky and back."""
 
+import threading
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from astropy.coordinates import SkyCoord, angular_separation
@@ -25,7 +27,7 @@ class Sky:
     stretch: float = 1.0
 
     def wcs(self) -> WCS:
-        return WCS(fits.Header.fromstring(self.header))
+        return _wcs_of_thread(self.header, threading.get_ident())
 
     def positions(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """ICRS right ascension and declination in degrees, and the scale matrix at each point."""
@@ -46,6 +48,11 @@ class Sky:
     def pixels(self, ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
         """The (x, y) of ICRS positions; NaN where the projection does not reach."""
         return np.column_stack(self.wcs().world_to_pixel(SkyCoord(ra, dec, unit="deg")))
+
+
+@lru_cache(maxsize=64)
+def _wcs_of_thread(header: str, _thread: int) -> WCS:
+    return WCS(fits.Header.fromstring(header))
 
 
 def separation(

@@ -57,7 +57,7 @@ def summary_table(results: Table, baseline: str) -> Table:
             row: dict[str, Any] = {"network": network, "measure": measure, "trials": len(values)}
             row |= {"failed": int(failed.sum()), "mean": mean, "interval": half}
             own.append(row | {"gain": gain, "gain_interval": gain_half, "p": paired_p(gains)})
-        for row, adjusted in zip(own, holm([row["p"] for row in own]), strict=True):
+        for row, adjusted in zip(own, holm([float(row["p"]) for row in own]), strict=True):
             rows.append(row | {"p_holm": adjusted})
     return Table(rows)
 
