@@ -1,5 +1,7 @@
 """Brand et al.'s five networks, each as heads over any backbone."""
 
+from dataclasses import replace
+
 import keras
 from keras import layers, ops
 
@@ -11,7 +13,7 @@ WIDE, NARROW = 150, 75
 GUIDE = "guide"
 
 
-def build_network(architecture: Architecture) -> keras.Model:
+def build_network(architecture: Architecture, name: str | None = None) -> keras.Model:
     """A fresh network. Its outputs are `classes`, `features` or both."""
     image = keras.Input(architecture.view.shape)
     body = BACKBONES[architecture.backbone](image)
@@ -45,26 +47,17 @@ def build_network(architecture: Architecture) -> keras.Model:
             merged = layers.Concatenate()([_dense(hidden, NARROW - len(FEATURES)), features])
             outputs = {"classes": classify(merged), "features": features}
         case "wcnn":
-            guide = FrozenGuide(build_network(architecture.guide), name=GUIDE)
-            outputs = {"classes": class_head(layers.Concatenate()([body, guide(image)]))}
-    return keras.Model(image, outputs)
+            # Calling it with training=False instead would switch off dropout in later layers too.
+            guide = build_network(replace(architecture.guide, dropout=0), GUIDE)
+            guide.trainable = False
+            outputs = {
+                "classes": class_head(layers.Concatenate()([body, guide(image)["features"]]))
+            }
+    return keras.Model(image, outputs, name=name)
 
 
 def _dense(vector: Tensor, units: int) -> Tensor:
     return layers.Dense(units, "elu", kernel_initializer="he_normal")(vector)
-
-
-class FrozenGuide(keras.Layer):
-    """A trained ACNN inside a WCNN: it neither learns nor drops units while the WCNN trains."""
-
-    def __init__(self, network: keras.Model, name: str) -> None:
-        super().__init__(name=name)
-        self.network = network
-        self.trainable = False
-        self.built = True
-
-    def call(self, image: Tensor) -> Tensor:
-        return self.network(image, training=False)["features"]
 
 
 def feature_loss(truth: Tensor, predicted: Tensor) -> Tensor:

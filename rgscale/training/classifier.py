@@ -37,7 +37,7 @@ class ClassifierTask:
         network, guided = self._network(recipe.architecture(examples.classes))
         row: dict[str, Any] = {}
         if recipe.network == "wcnn":
-            guide = network.get_layer(GUIDE).network
+            guide = network.get_layer(GUIDE)
             if not guided:
                 acnn, _ = self._network(recipe.architecture(examples.classes).guide)
                 fit(acnn, examples, recipe, seed)

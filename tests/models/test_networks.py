@@ -54,6 +54,17 @@ def test_the_papers_networks_train_save_and_reload(name, tmp_path):
     shutil.rmtree(tmp_path / "m")
 
 
+@pytest.mark.parametrize("name", PARAMETERS)
+def test_dropout_acts_in_training_but_never_in_a_guide(name):
+    network = build_network(Recipe(network=name, size=16).architecture(CLASSES))
+    images = np.random.default_rng(0).random((8, 16, 16, 1), "f4")
+    first, second = (network(images, training=True) for _ in range(2))
+    assert not any(np.allclose(first[output], second[output]) for output in first)
+    if name == "wcnn":
+        trained, used = (network.get_layer(GUIDE)(images, training=mode) for mode in (True, False))
+        np.testing.assert_array_equal(trained["features"], used["features"])
+
+
 def test_the_feature_loss_is_the_papers_and_skips_gaps():
     truth = np.array([[1, 0.5, 0.2, 0], [np.nan] * 4], "f4")
     losses = feature_loss(truth, np.array([[0.8, 0.3, 0.2, 0.1]] * 2, "f4"))
