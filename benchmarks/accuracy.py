@@ -143,6 +143,7 @@ def novelty(shared: Path, folder: Path) -> dict[str, float]:
         for file in labels["file"][labels["fold"] == "test"]
     ]
     ordinary = rgscale.classify(files)["novelty"].value
+    ordinary = ordinary[np.isfinite(ordinary)]  # One published image is blank.
     rng, result = np.random.default_rng(25), {}
     y, x = (np.indices((300, 300)) - 149.5) / 3
     noise = patch_of_sky(1500, 3, 0, 25)[0]
@@ -183,7 +184,7 @@ def _odd_shape(name: str, place: np.ndarray, rng: np.random.Generator) -> np.nda
 def emu_galaxies(shared: Path, folder: Path) -> dict[str, float]:
     """FR-I against FR-II on RadioGalaxyNET. The stretch is undone by the guess that suits `val`."""
 
-    def scored(split: str, decades: float) -> tuple[np.ndarray, np.ndarray]:
+    def scored(split: str, decades: float) -> tuple[np.ndarray, ...]:
         data = shared / "data/radiogalaxynet"
         coco = json.loads((data / f"annotations/{split}.json").read_text())
         names = {image["id"]: image["file_name"] for image in coco["images"]}
@@ -201,16 +202,17 @@ def emu_galaxies(shared: Path, folder: Path) -> dict[str, float]:
         files = [folder / f"emu-{n}.fits" for n in range(len(notes))]
         rows = rgscale.classify(files, cutouts=True, beam=15, pixel_scale=2)
         is_frii = np.array([kinds[note["category_id"]] == "FR-II" for note in notes])
-        return is_frii, np.nan_to_num(
-            (rows["p_frii"] / (rows["p_fri"] + rows["p_frii"])).value, nan=0.5
-        )
+        chance = np.nan_to_num((rows["p_frii"] / (rows["p_fri"] + rows["p_frii"])).value, nan=0.5)
+        return is_frii, chance, rows["size"].value > 6 * 15
 
-    decades = max((0.5, 1, 2), key=lambda guess: roc_auc_score(*scored("val", guess)))
-    is_frii, chance = scored("test", decades)
+    decades = max((0.5, 1, 2), key=lambda guess: roc_auc_score(*scored("val", guess)[:2]))
+    is_frii, chance, large = scored("test", decades)
     return {
         "decades of stretch assumed": decades,
         "galaxies": len(is_frii),
         "area under the ROC curve": roc_auc_score(is_frii, chance),
+        "galaxies over 6 beams": large.sum(),
+        "their area under the ROC curve": roc_auc_score(is_frii[large], chance[large]),
         "FR-I right": np.mean(chance[~is_frii] < 0.5),
         "FR-II right": np.mean(chance[is_frii] >= 0.5),
     }

@@ -3,7 +3,7 @@
 A batch is `Rows` with these arrays. Angles are in radians from +x towards +y.
 
 cutout       (n, CUTOUT, CUTOUT) unclipped Jy/beam; NaN where there are no data
-neighbours   (n, CUTOUT, CUTOUT) the pixels of sidelobes and of unrelated point sources
+neighbours   (n, CUTOUT, CUTOUT) the pixels of sidelobes and of unrelated sources
 step         image pixels between neighbouring cutout pixels
 centre_x     with centre_y, the source's place in cutout pixels from the middle; under one half
 beam_pixels  the beam's width in cutout pixels

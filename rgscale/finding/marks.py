@@ -10,9 +10,9 @@ from rgscale.core.rows import Rows
 from rgscale.core.stamps import SOURCE_BEAMS
 from rgscale.finding.sources import Sources
 
-# A point is taken for a neighbour once this many as bright are expected as near by chance. In a
-# sparse field it is left in, since it may be a lobe that was not joined.
-EXPECTED_BY_CHANCE = 0.1
+# In a sparse field, nearby emission may be a lobe that was not joined, so it is left in. It is
+# taken for a neighbour once chance would put this many as near: points as bright, or any islands.
+POINTS_BY_CHANCE, ISLANDS_BY_CHANCE = 0.1, 0.5
 
 
 def mark_boxes(sources: Sources, boxes: Rows, beam: PixelBeam) -> tuple[np.ndarray, Rows]:
@@ -33,9 +33,9 @@ def mark_boxes(sources: Sources, boxes: Rows, beam: PixelBeam) -> tuple[np.ndarr
         near = np.array(tree.query_ball_point((x, y), radius, return_sorted=True), int)
         near = near[islands["source"][near] != source]
         area = math.pi * ((centres[near] - (x, y)) ** 2).sum(axis=1) / beam.width**2
-        strangers = ~islands["resolved"][near] & (
-            islands["density"][near] * area > EXPECTED_BY_CHANCE
-        )
+        density = islands["density"][near] * ~islands["sidelobe"][near]
+        strangers = ~islands["resolved"][near] & (density * area > POINTS_BY_CHANCE)
+        strangers |= density.max(initial=0) * area > ISLANDS_BY_CHANCE
         others = _joined(of_island, near[strangers | islands["sidelobe"][near]])
         chosen.append(np.concatenate([mine, others]))
         own.append(np.arange(len(chosen[-1])) < len(mine))

@@ -21,7 +21,7 @@ CUTOUT_SHARD = 128
 TABLE_CHUNK = 2**18
 PICTURES = {
     "cutout": ("float32", CUTOUT, ("y", "x"), "Unclipped pixels, wide enough to rotate"),
-    "neighbours": ("bool", CUTOUT, ("y", "x"), "Sidelobes and unrelated point sources"),
+    "neighbours": ("bool", CUTOUT, ("y", "x"), "Sidelobes and unrelated sources"),
     "mask": ("bool", PAPER_SIDE, ("mask_y", "mask_x"), "The thresholded source"),
     "derotated": ("float32", PAPER_SIDE, ("mask_y", "mask_x"), "The mask's axis along x"),
 }
