@@ -22,7 +22,7 @@ from rgscale.simulate.field import Field, add_blobs
 from rgscale.simulate.population import point_blobs
 from rgscale.simulate.surveys import SURVEYS
 
-SEED = 31
+SEED = 41
 SIDES = {"first": 12_000, "askap": 10_000}
 
 

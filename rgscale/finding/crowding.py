@@ -9,14 +9,22 @@ LOCAL_BEAMS = 150
 # Every density starts from one source in this area, which is FIRST's. A small image is usually
 # centred on a source, and would otherwise look crowded.
 PRIOR_AREA = 5000
+OWN_PARTS, COUNTS_SLOPE = 3, 0.7
 CHANCE_SHARE = 0.4
 
 
-def density_as_bright(centres: np.ndarray, flux: np.ndarray, area: float) -> np.ndarray:
-    """Round each island, the number in a square beam that are at least as bright."""
+def density_as_bright(
+    centres: np.ndarray, sigmas: np.ndarray, flux: np.ndarray, area: float
+) -> np.ndarray:
+    """Round each island, the number in a square beam that are at least as bright.
+
+    `sigmas` is the flux over the noise.
+    """
     nearby = KDTree(centres).query_ball_point(centres, LOCAL_BEAMS, return_length=True)
     local = nearby / (min(math.pi * LOCAL_BEAMS**2, area) + PRIOR_AREA)
-    as_bright = len(flux) - np.searchsorted(np.sort(flux), flux)
+    # The few brightest in a small image are one galaxy's parts, and say nothing of the sky.
+    as_bright = np.maximum(len(flux) - np.searchsorted(np.sort(flux), flux) - OWN_PARTS, 0)
+    as_bright = as_bright + np.maximum(sigmas / 5, 1) ** -COUNTS_SLOPE
     return np.maximum(local, len(flux) / (area + PRIOR_AREA)) * as_bright / max(len(flux), 1)
 
 

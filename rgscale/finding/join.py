@@ -12,6 +12,7 @@ from rgscale.finding.islands import Islands
 from rgscale.finding.pairs import chance_of_pairs, pair_features
 
 REACH_BEAMS, POINT_REACH_BEAMS = 45, 5.5
+DIFFUSE_BEAMS = 6
 MOST_NEIGHBOURS = 40
 MOST_CHANCE = 0.7  # A split galaxy makes two or three wrong rows, and a false join makes one.
 CORE_SHARE = 0.3  # Of doubles, those that show a core.
@@ -67,6 +68,9 @@ def shaped_pairs(table: Rows, beam: PixelBeam) -> np.ndarray:
     row, column = np.nonzero(np.isfinite(distance))
     pairs = np.unique(np.sort([resolved[row], real[nearest[row, column]]], axis=0), axis=1).T
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    # Diffuse emission lies near many points and bridges to them all, which is no sign of a link.
+    radii = np.sqrt(np.trace(table["spread"], axis1=1, axis2=2)) / beam.width
+    pairs = pairs[table["resolved"][pairs].all(axis=1) | (radii[pairs].max(axis=1) < DIFFUSE_BEAMS)]
     swap = table["total_flux"][pairs[:, 0]] < table["total_flux"][pairs[:, 1]]
     return np.where(swap[:, None], pairs[:, ::-1], pairs)
 

@@ -33,7 +33,10 @@ def in_context(islands: Islands, image: Plane, beam: PixelBeam) -> Islands:
     centres, area = centres_in_beams(table, beam), islands.area / beam.width**2
     for name, among in (("density", real), ("resolved_density", real & table["resolved"])):
         table[name] = np.ones(len(real))
-        table[name][among] = density_as_bright(centres[among], table["total_flux"][among], area)
+        flux = table["total_flux"][among]
+        table[name][among] = density_as_bright(
+            centres[among], flux / table["rms"][among], flux, area
+        )
     return islands._replace(table=table)
 
 

@@ -154,3 +154,8 @@ def test_a_field_reports_its_area_noise_and_negatives(tmp_path):
         assert (report["n_islands"], report["n_negative"]) == (1, 2)
         assert report["area"] == pytest.approx(0.2**2)
         assert report["rms"] == pytest.approx(RMS, rel=0.03)
+
+
+def test_a_giant_in_a_small_real_image_is_one_frii(data):
+    (row,) = rgscale.classify(data / "real-files/first-beam-in-history.fits")
+    assert (row["label"], row["n_components"]) == ("FRII", 4)
