@@ -26,6 +26,9 @@ from rgscale.simulate.field import patch_of_sky
 from rgscale.simulate.surveys import SURVEYS
 
 
+WHOLE = ", by the whole model"  # Four of its five networks have seen each galaxy.
+
+
 def fold_models(folder: Path) -> Iterator[tuple[str, Path]]:
     model = load_model()
     for graph in model.graphs:
@@ -88,6 +91,9 @@ def mosaics(shared: Path, folder: Path) -> dict[str, float]:
         for name, changed in _changes(path, folder / "changed.fits"):
             options = {"catalogue": folder / "centres.csv", "as_given": True, "model": model}
             answers[name] = rgscale.classify(changed, **options)["label"].value
+            answers[name + WHOLE] = rgscale.classify(changed, **options | {"model": None})[
+                "label"
+            ].value
         tables.append(Table(answers))
     pooled = vstack(tables)
     result = {"galaxies": len(pooled)}
@@ -98,9 +104,10 @@ def mosaics(shared: Path, folder: Path) -> dict[str, float]:
             f"{name} {label}": share for label, share in by_class(right, pooled["truth"]).items()
         }
     result["blind, left without a class"] = np.mean(pooled["blind"] == "")
-    return result | {
-        f"same class {n}": np.mean(pooled[n] == pooled["centred"]) for n in pooled.colnames[3:]
-    }
+    for name in pooled.colnames[4:]:
+        unchanged = "centred" + WHOLE * name.endswith(WHOLE)
+        result[f"same class {name}"] = np.mean(pooled[name] == pooled[unchanged])
+    return result
 
 
 def _blind(found: Table, truth: Table) -> list[str]:

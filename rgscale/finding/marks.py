@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from rgscale.core.beam import PixelBeam
+from rgscale.core.flags import DOUBTFUL_CHANCE
 from rgscale.core.rows import Rows
 from rgscale.core.stamps import SOURCE_BEAMS
 from rgscale.finding.sources import Sources
@@ -27,7 +28,11 @@ def mark_boxes(sources: Sources, boxes: Rows, beam: PixelBeam) -> tuple[np.ndarr
     of_source = _members(islands["source"], len(sources.table["x"]))
     reaches, chosen, own = np.zeros(len(boxes["x"])), [], []
     for box, (x, y, source) in enumerate(zip(boxes["x"], boxes["y"], boxes["source"], strict=True)):
-        mine = _joined(of_island, of_source[source] if source >= 0 else [])
+        parts = of_source[source] if source >= 0 else np.empty(0, int)
+        if islands["resolved"][parts].any() and sources.table["p_chance"][source] > DOUBTFUL_CHANCE:
+            # A doubtful point far off would swing the axis and shrink the view.
+            parts = parts[islands["resolved"][parts]]
+        mine = _joined(of_island, parts)
         reaches[box] = np.hypot(pixels["x"][mine] - x, pixels["y"][mine] - y).max(initial=0)
         radius = 1.7 * max(reaches[box], SOURCE_BEAMS * beam.width)
         near = np.array(tree.query_ball_point((x, y), radius, return_sorted=True), int)
@@ -53,5 +58,5 @@ def _members(labels: np.ndarray, count: int) -> list[np.ndarray]:
     return np.split(order, np.searchsorted(labels[order], np.arange(1, count)))
 
 
-def _joined(members: list[np.ndarray], groups: np.ndarray | list[int]) -> np.ndarray:
+def _joined(members: list[np.ndarray], groups: np.ndarray) -> np.ndarray:
     return np.concatenate([np.empty(0, int), *(members[group] for group in groups)])

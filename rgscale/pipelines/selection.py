@@ -81,6 +81,8 @@ def select_cutout(image: Image, settings: Settings, tile: int) -> Selection:
         )
     fragments = [finder.fragments(region) for region in tiles(image.shape, tile)]
     sources = find_sources(finder, fragments, LEAST_CLIPPED_PIXELS if faintest else 1)
+    if faintest:  # Nor can it be told which islands are points.
+        sources.islands.table["resolved"][:] = True
     y, x = (np.array([(side - 1) / 2]) for side in image.shape)
     ra, dec, _ = image.sky.positions(x, y)
     chosen = _centred(image, finder, sources, {"x": x, "y": y, "ra": ra, "dec": dec}, VIEW_REACH)
@@ -91,7 +93,6 @@ def select_cutout(image: Image, settings: Settings, tile: int) -> Selection:
             for name in {*measure.FLUXES, "ra_err", "dec_err"} & set(table):
                 table[name] = np.full(count(table), np.nan, np.float32)
         chosen.rows["flags"] &= ~(Flag.UNRESOLVED.value | Flag.FAINT.value)
-        # Nor can it be told which of its islands are points.
         return chosen._replace(marks=take(chosen.marks, chosen.marks["own"]))
     return chosen
 
