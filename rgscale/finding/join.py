@@ -11,7 +11,7 @@ from rgscale.finding.crowding import CHANCE_SHARE, chance_of_point_pairs
 from rgscale.finding.islands import Islands
 from rgscale.finding.pairs import chance_of_pairs, pair_features
 
-REACH_BEAMS, POINT_REACH_BEAMS = 45, 5.5
+REACH_BEAMS, LOBE_TO_POINT_BEAMS, POINT_REACH_BEAMS = 45, 20, 5.5
 DIFFUSE_BEAMS = 6
 MOST_NEIGHBOURS = 40
 MOST_CHANCE = 0.7  # A split galaxy makes two or three wrong rows, and a false join makes one.
@@ -70,7 +70,9 @@ def shaped_pairs(table: Rows, beam: PixelBeam) -> np.ndarray:
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
     # Diffuse emission lies near many points and bridges to them all, which is no sign of a link.
     radii = np.sqrt(np.trace(table["spread"], axis1=1, axis2=2)) / beam.width
-    pairs = pairs[table["resolved"][pairs].all(axis=1) | (radii[pairs].max(axis=1) < DIFFUSE_BEAMS)]
+    lengths = np.hypot(*(centres[pairs[:, 0]] - centres[pairs[:, 1]]).T)
+    may_hold_point = (radii[pairs].max(axis=1) < DIFFUSE_BEAMS) & (lengths < LOBE_TO_POINT_BEAMS)
+    pairs = pairs[table["resolved"][pairs].all(axis=1) | may_hold_point]
     swap = table["total_flux"][pairs[:, 0]] < table["total_flux"][pairs[:, 1]]
     return np.where(swap[:, None], pairs[:, ::-1], pairs)
 
