@@ -37,7 +37,7 @@ def fold_models(folder: Path) -> Iterator[tuple[str, Path]]:
 
 
 def by_class(right: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    return {f"    {label}": right[truth == label].mean() for label in CLASSES if label in truth}
+    return {label: right[truth == label].mean() for label in CLASSES if label in truth}
 
 
 def cutouts(shared: Path, folder: Path) -> dict[str, float]:
