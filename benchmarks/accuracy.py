@@ -25,7 +25,6 @@ from rgscale.pipelines.simulate import inject
 from rgscale.simulate.field import patch_of_sky
 from rgscale.simulate.surveys import SURVEYS
 
-
 WHOLE = ", by the whole model"  # Four of its five networks have seen each galaxy.
 
 
