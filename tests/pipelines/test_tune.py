@@ -1,13 +1,9 @@
 import contextlib
 import os
-import shutil
 import signal
-import socket
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -189,32 +185,30 @@ def test_a_killed_run_resumes_without_repeating_trials(tmp_path):
     assert (tmp_path / "r/figures/loss_bands.png").exists()
 
 
+TWO_NODES = """
+import sys
+from ray.cluster_utils import Cluster
+cluster = Cluster()
+for _ in range(2):
+    cluster.add_node(num_cpus=2, num_gpus=1, object_store_memory=2 * 10**8, include_dashboard=False)
+print(cluster.address, flush=True)
+sys.stdin.read()
+cluster.shutdown()
+"""
+
+
 @pytest.fixture
 def two_nodes():
     """Two nodes on loopback, each with one logical GPU."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    scratch = tempfile.mkdtemp()
-    environment = os.environ | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    start = [Path(sys.executable).with_name("ray"), "start", "--block", "--disable-usage-stats"]
-    start += ["--num-cpus=2", "--num-gpus=1", "--object-store-memory=200000000"]
-    start += ["--node-ip-address=127.0.0.1", "--min-worker-port=0", "--max-worker-port=0"]
-    head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={scratch}"]
-    nodes = []
-    try:
-        for role in (head, [f"--address=127.0.0.1:{port}"]):
-            unbuffered = environment | {"PYTHONUNBUFFERED": "1"}
-            options = {"stdout": subprocess.PIPE, "text": True, "start_new_session": True}
-            nodes.append(subprocess.Popen([*start, *role], env=unbuffered, **options))
-            assert any("Ray runtime started" in line for line in nodes[-1].stdout)
-        yield f"127.0.0.1:{port}", environment
-    finally:
-        for node in nodes:
-            for process in [*psutil.Process(node.pid).children(recursive=True), node]:
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
-            node.communicate()
-        shutil.rmtree(scratch, ignore_errors=True)
+    environment = os.environ | {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+    }
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", TWO_NODES], env=environment, **pipes) as cluster:
+        address = cluster.stdout.readline().strip()
+        assert address.startswith("127.0.0.1:")
+        yield address, environment
 
 
 def test_trials_share_the_gpus_of_two_nodes(two_nodes, labelled_store, tmp_path):
