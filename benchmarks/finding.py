@@ -15,8 +15,9 @@ from benchmarks.fit_pairs import FOLDS
 from rgscale import Flag
 from rgscale.core.region import tiles
 from rgscale.core.settings import Settings
+from rgscale.finding.sources import find_sources
 from rgscale.io.images import open_image
-from rgscale.pipelines.selection import find_sources, finder_of
+from rgscale.pipelines.selection import finder_of
 from rgscale.pipelines.simulate import draw_field, write_field
 from rgscale.simulate.field import Field, add_blobs
 from rgscale.simulate.population import point_blobs

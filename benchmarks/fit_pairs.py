@@ -22,7 +22,8 @@ from rgscale.core.settings import Settings
 from rgscale.finding.islands import merge_fragments
 from rgscale.finding.join import shaped_pairs
 from rgscale.finding.pairs import WEIGHTS, log_odds, pair_features
-from rgscale.finding.sources import in_context
+from rgscale.finding.sidelobes import find_sidelobes
+from rgscale.finding.sources import with_densities
 from rgscale.io.images import open_image
 from rgscale.pipelines.selection import finder_of
 from rgscale.pipelines.simulate import draw_field, inject
@@ -40,7 +41,8 @@ def labelled_pairs(path: Path, blobs: dict, real=None) -> tuple[np.ndarray, np.n
     finder, beam = finder_of(image, Settings()), image.pixel_beam
     fragments = [finder.fragments(region) for region in tiles(image.shape, 2048)]
     merged = merge_fragments(fragments, image.shape[1], beam, Settings())
-    islands = in_context(merged, image.pixels, beam).table
+    merged.table.update(find_sidelobes(merged.table, image.pixels, beam))
+    islands = with_densities(merged, beam).table
     y, x = np.divmod(islands["peak_index"], image.shape[1])
     owner = owners(image, x, y, islands["peak_flux"], blobs)
     unsure = np.zeros(len(owner), bool)

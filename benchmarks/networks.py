@@ -8,6 +8,7 @@ from benchmarks.timing import median_seconds
 from rgscale.cluster.ray_session import limit_threads
 from rgscale.core.columns import CLASSES
 from rgscale.models.saved import load_model
+from rgscale.training.classifier import losses_of
 from rgscale.training.recipe import Recipe
 
 
@@ -41,9 +42,7 @@ def training() -> dict[str, float]:
 
 def _training_rate(backbone: str) -> float:
     recipe, network, images = _network(backbone, 32)
-    from rgscale.training.fit import compile_network
-
-    compile_network(network, recipe, 1)
+    network.compile("nadam", *losses_of(network, recipe), jit_compile=False)
     targets = {name: np.eye(4, dtype=np.float32)[np.arange(32) % 4] for name in network.output}
     repeats = 2 if backbone == "paper" else 100
     return len(images) / median_seconds(lambda: network.train_on_batch(images, targets), repeats)

@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from rgscale.pipelines.demo import demo
     from rgscale.pipelines.evaluate import evaluate
     from rgscale.pipelines.preprocess import preprocess
+    from rgscale.pipelines.report import report
     from rgscale.pipelines.simulate import simulate
     from rgscale.pipelines.tune import tune
 else:
     # Python binds a subpackage to its parent on first import. Doing that now leaves the name free.
+    import_module("rgscale.report")
     import_module("rgscale.simulate")
-    del simulate
+    del report, simulate
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,6 +32,7 @@ __all__ = [
     "demo",
     "evaluate",
     "preprocess",
+    "report",
     "simulate",
     "tune",
 ]

@@ -1,11 +1,12 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 import rgscale
-from tests.sky import write_class_folders
+from tests.sky import cut_up, write_class_folders
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
@@ -18,6 +19,32 @@ def data():
     if not folder.is_dir():
         pytest.skip("needs the public survey data in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a program that is no Python package. `.ci/run` installs them all."""
+
+    def find(name):
+        return shutil.which(name) or pytest.skip(f"needs {name} on the PATH")
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A scheduler and two worker processes, on loopback."""
+    from distributed import LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def tiled_sky(field, tmp_path_factory):
+    """The field cut into nine files that overlap."""
+    return cut_up(field[0], tmp_path_factory.mktemp("tiled"), side=600, step=450)
 
 
 @pytest.fixture(scope="session")

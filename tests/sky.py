@@ -52,6 +52,17 @@ def write_class_folders(folder, each):
     return folder
 
 
+def cut_up(path, folder, side, step):
+    pixels, cards = fits.getdata(path, header=True)
+    for top in range(0, len(pixels) - side + 1, step):
+        for left in range(0, len(pixels) - side + 1, step):
+            own = cards.copy()
+            own.update(CRPIX1=cards["CRPIX1"] - left, CRPIX2=cards["CRPIX2"] - top)
+            part = pixels[top : top + side, left : left + side]
+            fits.writeto(folder / f"{top}-{left}.fits", part, own)
+    return folder
+
+
 def assert_same(first, second, ignoring=()):
     assert first.colnames == second.colnames
     for name in set(first.colnames) - set(ignoring):

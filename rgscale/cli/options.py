@@ -3,29 +3,33 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import fields
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from rgscale.core.settings import Resources, Settings
 
-Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders or @list.txt.")]
-Model = Annotated[Path | None, Option(help="A model or run folder. By default, the shipped model.")]
+Inputs = Annotated[
+    list[str], Argument(metavar="INPUT...", help="Files, folders, s3:// URLs or @list.txt.")
+]
+Model = Annotated[str | None, Option(help="A model or run folder. By default, the shipped model.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.")]
 Workers = Annotated[int | None, Option(help="Cores to use. By default, all that are allowed.")]
 
 _WHERE, _FINDER, _RESOURCES = "Where to look", "Finder", "Resources"
 _SHARED: dict[str, tuple[Any, str | None, str, str]] = {
-    "catalogue": (Path | None, "TABLE", _WHERE, "One output row for each row of this table."),
+    "catalogue": (str | None, "TABLE", _WHERE, "One output row for each row of this table."),
+    "position_columns": (str | None, "RA,DEC", _WHERE, "The table's position, if it has several."),
+    "plane": (int | None, "N", _WHERE, "The plane of a cube, from 0."),
     "as_given": (bool, None, _WHERE, "Each catalogue row is a galaxy's centre: cut out there."),
     "cutouts": (bool, None, _WHERE, "Each image shows one source, at its centre."),
     "beam": (float | None, "ARCSEC", _FINDER, "The beam's FWHM, in place of the header's."),
     "pixel_scale": (float | None, "ARCSEC", _FINDER, "A pixel's size, in place of the header's."),
+    "finder": (str | None, "MODEL", _FINDER, "A trained segmenter or detector."),
     "seed_sigma": (float, "SIGMA", _FINDER, "An island needs a pixel above this."),
     "grow_sigma": (float, "SIGMA", _FINDER, "An island extends down to this."),
     "noise_box": (float, "BEAMS", _FINDER, "The side of a cell of the noise mesh."),
-    "noise_map": (Path | None, "FILE", _FINDER, "A FITS map of the noise, on the image's pixels."),
+    "noise_map": (str | None, "FILE", _FINDER, "A FITS map of the noise, on the image's pixels."),
     "background": (str, "zero|local", _FINDER, "Zero keeps diffuse flux."),
     "threshold": (str, "noise|paper", _FINDER, "How the mask for the features is made."),
     "workers": (int | None, "N", _RESOURCES, "Cores to use. By default, all that are allowed."),

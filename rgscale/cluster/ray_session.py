@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from dask.system import CPU_COUNT
-
+from rgscale.cluster.limits import allowed_cores
 from rgscale.core.errors import RgscaleError
 
 SMALL_TRIALS_A_GPU = 4
@@ -51,7 +50,7 @@ def ray_session(address: str | None, cores: int | None) -> Iterator[Machines]:
 
     ours = not ray.is_initialized()
     if ours:
-        _start(address, cores or CPU_COUNT)
+        _start(address, cores or allowed_cores())
     try:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         working = [node for node in nodes if node.get("CPU", 0) >= 1] or nodes

@@ -1,12 +1,18 @@
 """Every output column, declared once and in order."""
 
 import re
+import zlib
 from typing import NamedTuple
 
 from rgscale.core.flags import Flag
 
 COMPACT = "Compact"
 CLASSES = (COMPACT, "FRI", "FRII", "Bent")
+
+_COLOURS = dict(
+    zip((*CLASSES, ""), ("#56b4e9", "#2ecc71", "#f5a623", "#e573d0", "#999999"), strict=True)
+)
+_OTHER_COLOURS = ("#f0e442", "#ff6b6b", "#00ced1", "#b39ddb", "#c5e1a5", "#d7a17a", "#ffffff")
 
 
 class Column(NamedTuple):
@@ -52,6 +58,8 @@ COLUMNS = {
         "Distance between each half's peak, over length", "", "src.morph.param"
     ),
     "lobe_flux_ratio": Column("Flux of the brighter half over the fainter", "", "src.morph.param"),
+    "found_as": Column("The learned finder's class, at the brightest pixel", "", "src.class"),
+    "found_score": Column("The detector's confidence", "", "stat.value"),
     "label": Column("Morphological class", "", "src.morph.type"),
     "novelty": Column(
         "Share of held-out training galaxies that look less unusual", "", "stat.value"
@@ -72,6 +80,8 @@ SIDE_TABLES = ("components", "fields")
 SIDE_COLUMNS = {
     "component": Column("Number of the island within its source", "", "meta.id.part"),
     "resolved": Column("True if it is not the beam's shape", "", "meta.code"),
+    "pixel_scale": Column("The side of a pixel", "arcsec", "pos.wcs.scale"),
+    "plane": Column("The plane of the file that was searched, from 0", "", "meta.number"),
     "area": Column("Area searched", "deg2", "phys.angArea"),
     "n_islands": Column("Islands found", "", "meta.number"),
     "n_sources": Column("Sources found, sidelobes included", "", "meta.number"),
@@ -83,6 +93,14 @@ SUPPLIED = "manual_"  # Before a feature's name, for the label table's own value
 
 def column_suffix(label: str) -> str:
     return re.sub(r"\W+", "_", label.lower())
+
+
+def colour_of(label: str) -> str:
+    return _COLOURS.get(label) or _OTHER_COLOURS[zlib.crc32(label.encode()) % len(_OTHER_COLOURS)]
+
+
+def probability_name(label: str) -> str:
+    return f"p_{column_suffix(label)}"
 
 
 def probability_column(label: str) -> Column:

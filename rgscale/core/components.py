@@ -13,6 +13,12 @@ def label_pixels(pixels: np.ndarray, width: int, diagonal: bool = True) -> np.nd
     return _label(pixels, int(width), int(diagonal))
 
 
+def keep_labels(labels: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which items belong to `wanted` components, and theirs numbered afresh."""
+    kept = wanted[labels]
+    return kept, (np.cumsum(wanted) - 1)[labels[kept]]
+
+
 def label_pairs(count: int, pairs: np.ndarray) -> np.ndarray:
     """Number the groups that `pairs` link `count` items into, in the order of their first item."""
     return _label_pairs(count, np.ascontiguousarray(pairs, np.int64))
@@ -21,6 +27,15 @@ def label_pairs(count: int, pairs: np.ndarray) -> np.ndarray:
 def spanning_pairs(count: int, pairs: np.ndarray) -> np.ndarray:
     """Which of `pairs` link items that the pairs before them left apart."""
     return _spanning(count, np.ascontiguousarray(pairs, np.int64))
+
+
+def survivors(count: int, rivals: np.ndarray) -> np.ndarray:
+    """Which items no surviving rival beats. `rivals` are (better, worse), best first."""
+    kept = np.ones(count, bool)
+    for better, worse in rivals.tolist():
+        if kept[better]:
+            kept[worse] = False
+    return kept
 
 
 @kernel

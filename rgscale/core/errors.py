@@ -1,11 +1,16 @@
 """Errors that a user can act on."""
 
+import errno
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 
 class RgscaleError(Exception):
     """A fault in what the user gave. Its message names the cause and the remedy."""
+
+
+class FatalError(RgscaleError):
+    """A fault of the machines rather than of one input, so there is no use in going on."""
 
 
 class IncompleteError(RgscaleError):
@@ -23,7 +28,16 @@ def naming(subject: object) -> Iterator[None]:
     try:
         yield
     except RgscaleError as error:
-        raise RgscaleError(f"{subject}: {error}") from error
+        raise type(error)(f"{subject}: {error}") from error
+
+
+def is_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def is_of_storage(error: BaseException) -> bool:
+    """The S3 client has errors of its own, as for no answer or no credentials."""
+    return isinstance(error, OSError) or type(error).__module__.startswith("botocore")
 
 
 def listed(items: Iterable[object], most: int = 20) -> str:

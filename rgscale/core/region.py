@@ -26,6 +26,15 @@ class Region(NamedTuple):
     def slices(self) -> tuple[slice, slice]:
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
+    def overlap(self, other: "Region") -> "Region":
+        (top, _, left, _), (_, bottom, _, right) = map(max, self, other), map(min, self, other)
+        return Region(top, bottom, left, right)
+
+    def grown(self, pixels: int) -> "Region":
+        return Region(
+            self.top - pixels, self.bottom + pixels, self.left - pixels, self.right + pixels
+        )
+
     def within(self, outer: "Region") -> "Region":
         """The same pixels, counted from the corner of `outer`."""
         y, x = outer.top, outer.left
@@ -47,6 +56,18 @@ class Plane(Protocol):
     def sample(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The pixels nearest some positions."""
         ...
+
+
+class Blank(NamedTuple):
+    """A plane with no data."""
+
+    shape: tuple[int, int]
+
+    def read(self, region: Region) -> np.ndarray:
+        return np.full(region.shape, np.nan, np.float32)
+
+    def sample(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.full(x.shape, np.nan, np.float32)
 
 
 def tiles(shape: tuple[int, ...], side: int) -> Iterator[Region]:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from rgscale.core.errors import RgscaleError
 
@@ -24,10 +24,13 @@ class Settings:
     """Everything that changes a result."""
 
     catalogue: Path | None = None
+    position_columns: str | None = None
     as_given: bool = False
     cutouts: bool = False
     beam: float | None = None
     pixel_scale: float | None = None
+    plane: int | None = None
+    finder: Path | None = None
     seed_sigma: float = 5.0
     grow_sigma: float = 3.0
     noise_box: float = 32.0
@@ -38,6 +41,7 @@ class Settings:
     def __post_init__(self) -> None:
         check_range("--beam", self.beam, 1e-6)
         check_range("--pixel-scale", self.pixel_scale, 1e-6)
+        check_range("--plane", self.plane, 0)
         check_range("--seed-sigma", self.seed_sigma, 1)
         check_range("--grow-sigma", self.grow_sigma, 1, self.seed_sigma)
         check_range("--noise-box", self.noise_box, 8, 500)
@@ -45,6 +49,8 @@ class Settings:
         check_choice("--threshold", self.threshold, "noise", "paper")
         if self.as_given and not self.catalogue:
             raise RgscaleError("--as-given needs positions. Add --catalogue TABLE.")
+        if self.cutouts and self.finder:
+            raise RgscaleError("--finder searches fields. Leave out --cutouts, or --finder.")
         if self.cutouts and self.catalogue:
             raise RgscaleError("--cutouts and --catalogue both say where to look. Give only one.")
 
@@ -57,6 +63,7 @@ class Resources:
     tile: int = 2048
     memory: str | int | None = None
     scheduler: str | None = None
+    client: Any = None  # A Dask client, in place of a scheduler's address.
     progress: bool = False
 
     def __post_init__(self) -> None:

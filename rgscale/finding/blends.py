@@ -40,7 +40,7 @@ def split_blends(
     points_found = int(np.sum(~table["resolved"] & ~table["sidelobe"]))
     by_chance = np.zeros(len(suspects))
     by_chance[paired] = chance_of_point_pairs(
-        apart[paired], points_found, islands.area / beam.width**2
+        apart[paired], points_found, islands.square_beams(beam)
     )
     fainter, is_second = points[..., 0].min(axis=1), shares[:, 1] > shares[:, 0]
     split = (by_chance > CHANCE_SHARE) & (fainter > seed_sigma * rms)

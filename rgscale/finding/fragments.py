@@ -1,27 +1,31 @@
 """The first stage: one tile's noise, and its fragments of islands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from rgscale.core.beam import PixelBeam
-from rgscale.core.components import brightest_of_each, label_pixels
+from rgscale.core.components import brightest_of_each, keep_labels, label_pixels
 from rgscale.core.jit import kernel
-from rgscale.core.region import Plane, Reader, Region
+from rgscale.core.region import Blank, Plane, Reader, Region, crop
 from rgscale.core.rows import Rows, take
 from rgscale.core.settings import Settings
 from rgscale.finding.fit import fit_beam
+from rgscale.finding.learned import Learned
 from rgscale.finding.noise import PADDING_RUN, Mesh, blank_padding
+
+LEAST_MARKED_SIGMA = 1  # Fluxes weight positions, so a marked pixel must be above the noise.
 
 
 class Fragments(NamedTuple):
     """`index` in both tables is a flat index into the whole field."""
 
-    pixels: Rows  # index, value, rms, edge
+    pixels: Rows  # index, value, rms, edge, and any segmenter's `label`
     peaks: Rows  # index, background, amplitude, dx, dy
     troughs: Rows  # index, value and rms of the negated image's fragments
-    searched: Rows  # area in pixels, and the noise on a lattice over it
+    searched: Rows  # area in pixels, and on a lattice over it the noise and the (x, y) of blanks
+    detections: Rows  # A detector's, if there is one.
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,17 @@ class Finder:
     beam: PixelBeam
     settings: Settings
     read_noise: Reader | None = None
-    zero_padded: bool = True
+    learned: Learned | None = None
+    clipped: bool = False
+
+    def clipped_at(self, faintest: float) -> "Finder":
+        """For a picture with no noise to measure, whose emission is whatever is not zero."""
+        return replace(
+            self,
+            settings=Settings(seed_sigma=3, grow_sigma=3),
+            read_noise=lambda region: np.full(region.shape, faintest / 3.01, np.float32),
+            clipped=True,
+        )
 
     @property
     def mesh(self) -> Mesh:
@@ -43,7 +57,7 @@ class Finder:
         reach = self.mesh.reach(region)
         wider = reach._replace(left=reach.left - PADDING_RUN, right=reach.right + PADDING_RUN)
         pixels = self.image.read(wider)
-        if self.zero_padded:
+        if not self.clipped:
             blank_padding(pixels)
         return pixels, wider
 
@@ -65,8 +79,8 @@ class Finder:
         side = max(self.mesh.cell) * 4
         blocks = rows // side * self.image.shape[1] + columns // side
         result = np.zeros((2, len(x)), np.float32)
-        for block in np.unique(blocks):
-            here = blocks == block
+        order = np.argsort(blocks, kind="stable")
+        for here in np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1) if len(x) else []:
             row, column = rows[here], columns[here]
             region = Region(row.min(), row.max() + 1, column.min(), column.max() + 1)
             pixels, outer = self.surroundings(region)
@@ -77,6 +91,14 @@ class Finder:
             result[1, here] = np.where(blank, np.nan, rms[at])
         return result
 
+    def sigmas(self, region: Region) -> np.ndarray:
+        """A region of the image, above its background and in units of its noise."""
+        pixels, outer = self.surroundings(region)
+        background, rms = self.noise(pixels, region)
+        return (
+            pixels[region.within(outer).slices] - (0 if background is None else background)
+        ) / rms
+
     def fragments(self, region: Region) -> Fragments:
         """The bright pixels of each fragment that holds a seed, or may meet one in another tile."""
         pixels, outer = self.surroundings(region)
@@ -85,7 +107,8 @@ class Finder:
         values, corner = pixels, (inner.top, inner.left)
         if background is not None:
             values, corner = pixels[inner.slices] - background, (0, 0)
-        found, labels, area = self._bright(values, corner, rms, region, 1)
+        marked, detections = self._consult(region)
+        found, labels, area = self._bright(values, corner, rms, region, 1, marked)
         y, x = np.divmod(found["index"], self.image.shape[1])
         peak = brightest_of_each(labels, found["value"])
         level = np.zeros(len(peak), np.float32)
@@ -96,13 +119,39 @@ class Finder:
         peaks = {"index": found["index"][peak], "background": level, "amplitude": amplitude}
         stride = max(1, min(self.mesh.cell) // 3)
         lattice = np.s_[-region.top % stride :: stride, -region.left % stride :: stride]
-        noise = rms[lattice][np.isfinite(rms[lattice] + pixels[inner.slices][lattice])]
+        has_data = np.isfinite(rms[lattice] + pixels[inner.slices][lattice])
+        blanks = np.argwhere(~has_data) * stride + (
+            region.top + lattice[0].start,
+            region.left + lattice[1].start,
+        )
         return Fragments(
             found | {"edge": _beside_blank(pixels, y, x)},
             peaks | {"dx": dx, "dy": dy},
             self._bright(values, corner, rms, region, -1)[0],
-            {"area": np.array([area]), "noise": noise},
+            {"area": np.array([area]), "noise": rms[lattice][has_data], "blanks": blanks[:, ::-1]},
+            detections,
         )
+
+    def nothing(self) -> Fragments:
+        """No fragments, and no area searched."""
+        blank = Finder(Blank(self.image.shape), self.beam, self.settings, None, self.learned)
+        return blank.fragments(Region(0, 1, 0, 1))
+
+    def _consult(self, region: Region) -> tuple[np.ndarray | None, Rows]:
+        """A segmenter's map of the region, or a detector's boxes."""
+        if not self.learned:
+            return None, {}
+        shape = self.image.shape
+        outer = region.grown(self.learned.crop).overlap(Region.whole(shape))
+        sigmas = self.sigmas(outer)
+
+        def read(window: Region) -> np.ndarray:
+            return crop(sigmas, window.within(outer))
+
+        if self.learned.task == "segmenter":
+            return self.learned.segment(read, shape, region), {}
+        found = self.learned.detect(read, shape, region)
+        return None, take(found, found["score"] >= self.learned.least_score)
 
     def _bright(
         self,
@@ -111,27 +160,32 @@ class Finder:
         rms: np.ndarray,
         region: Region,
         sign: int,
+        marked: np.ndarray | None = None,
     ) -> tuple[Rows, np.ndarray, int]:
         """The wanted fragments' pixels in `sign` times the image, their fragments, and the area."""
         height, width = region.shape
-        bright, area = _above(
-            values, *corner, rms, np.float32(sign), np.float32(self.settings.grow_sigma)
-        )
+        floor = self.settings.grow_sigma if marked is None else LEAST_MARKED_SIGMA
+        bright, area = _above(values, *corner, rms, np.float32(sign), np.float32(floor))
+        if marked is not None:
+            bright = bright[marked.ravel()[bright] > 0]
         y, x = np.divmod(bright, width)
         found = {
             "index": (y + region.top) * self.image.shape[1] + x + region.left,
             "value": sign * values[y + corner[0], x + corner[1]],
             "rms": rms[y, x],
         }
+        if marked is not None:
+            found["label"] = marked[y, x].astype(np.int16) - 1
         on_seam = (y == 0) | (y == height - 1) | (x == 0) | (x == width - 1)
         labels = label_pixels(bright, width)
         wanted = np.bincount(labels, on_seam | is_seed(found, self.settings)) > 0
-        kept = wanted[labels]
-        return take(found, kept), (np.cumsum(wanted) - 1)[labels[kept]], area
+        kept, labels = keep_labels(labels, wanted)
+        return take(found, kept), labels, area
 
 
 def is_seed(pixels: Rows, settings: Settings) -> np.ndarray:
-    return pixels["value"] > np.float32(settings.seed_sigma) * pixels["rms"]
+    """A segmenter's pixels need no seed."""
+    return (pixels["value"] > np.float32(settings.seed_sigma) * pixels["rms"]) | ("label" in pixels)
 
 
 @kernel

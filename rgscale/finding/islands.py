@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rgscale.core.beam import PixelBeam
-from rgscale.core.components import brightest_of_each, label_pixels
+from rgscale.core.components import brightest_of_each, keep_labels, label_pixels
 from rgscale.core.rows import Rows, concatenate, take
 from rgscale.core.settings import Settings
 from rgscale.finding.fragments import Fragments, is_seed
@@ -25,6 +25,9 @@ class Islands(NamedTuple):
     noise: float  # Their median.
     negatives: int  # Islands in the negated image.
 
+    def square_beams(self, beam: PixelBeam) -> float:
+        return self.area / beam.width**2
+
 
 def merge_fragments(
     tiles: Sequence[Fragments],
@@ -34,13 +37,15 @@ def merge_fragments(
     least_pixels: int = 1,
 ) -> Islands:
     """Pixels are summed in the field's own order, so any tiling gives the same bits."""
-    pixels, peaks, troughs, searched = (concatenate(tables) for tables in zip(*tiles, strict=True))
+    pixels, peaks, troughs, searched, _ = map(concatenate, zip(*tiles, strict=True))
     pixels, troughs = (_seeded(table, width, settings, least_pixels) for table in (pixels, troughs))
     pixels["y"], pixels["x"] = np.divmod(pixels["index"], width)
     brightest = take(pixels, brightest_of_each(pixels["island"], pixels["value"]))
     order = np.argsort(peaks["index"])
     fit = take(peaks, order[np.searchsorted(peaks["index"], brightest["index"], sorter=order)])
     table = _measure(pixels, brightest, fit, beam, settings.grow_sigma)
+    if "label" in pixels:
+        table["label"] = brightest["label"]
     noise = float(np.median(searched["noise"])) if len(searched["noise"]) else np.nan
     negatives = int(troughs["island"].max(initial=-1)) + 1
     return Islands(table, pixels, int(searched["area"].sum()), noise, negatives)
@@ -51,7 +56,8 @@ def _seeded(pixels: Rows, width: int, settings: Settings, least_pixels: int) -> 
     labels = label_pixels(pixels["index"], width)
     wanted = np.bincount(labels, is_seed(pixels, settings)) > 0
     wanted &= np.bincount(labels) >= least_pixels
-    return take(pixels | {"island": (np.cumsum(wanted) - 1)[labels]}, wanted[labels])
+    kept, labels = keep_labels(labels, wanted)
+    return take(pixels, kept) | {"island": labels}
 
 
 def spread_of(

@@ -29,7 +29,7 @@ def join_islands(islands: Islands, image: Plane, beam: PixelBeam) -> tuple[np.nd
     centres = centres_in_beams(table, beam)
     close = points[KDTree(centres[points]).query_pairs(POINT_REACH_BEAMS, output_type="ndarray")]
     distances = np.hypot(*(centres[close[:, 0]] - centres[close[:, 1]]).T)
-    shares = chance_of_point_pairs(distances, len(points), islands.area / beam.width**2)
+    shares = chance_of_point_pairs(distances, len(points), islands.square_beams(beam))
     pairs = np.concatenate([shaped, close])
     chance = np.concatenate([*chances, np.where(shares <= CHANCE_SHARE, shares, 1)])
     cores, core_chance = _between(table, centres, pairs[chance < MOST_CHANCE])

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from rgscale.core.beam import PixelBeam
 from rgscale.core.flags import DOUBTFUL_CHANCE
-from rgscale.core.rows import Rows
+from rgscale.core.rows import Rows, runs
 from rgscale.core.stamps import SOURCE_BEAMS
 from rgscale.finding.sources import Sources
 
@@ -16,47 +16,49 @@ from rgscale.finding.sources import Sources
 POINTS_BY_CHANCE, ISLANDS_BY_CHANCE = 0.1, 0.5
 
 
-def mark_boxes(sources: Sources, boxes: Rows, beam: PixelBeam) -> tuple[np.ndarray, Rows]:
-    """How far each box's own source reaches in pixels, and the pixels that are its or others'.
+class Members:
+    """The items of each group, to look up many times."""
 
-    The marks are `box`, `x`, `y` and `own`, by ascending box.
-    """
-    islands, pixels = sources.islands.table, sources.islands.pixels
-    centres = np.column_stack([islands["x"], islands["y"]])
-    tree = KDTree(centres)
-    of_island = _members(pixels["island"], len(centres))
-    of_source = _members(islands["source"], len(sources.table["x"]))
-    reaches, chosen, own = np.zeros(len(boxes["x"])), [], []
-    for box, (x, y, source) in enumerate(zip(boxes["x"], boxes["y"], boxes["source"], strict=True)):
-        parts = of_source[source] if source >= 0 else np.empty(0, int)
-        if islands["resolved"][parts].any() and sources.table["p_chance"][source] > DOUBTFUL_CHANCE:
+    def __init__(self, labels: np.ndarray, groups: int) -> None:
+        self._order, self._sizes = (
+            np.argsort(labels, kind="stable"),
+            np.bincount(labels, None, groups),
+        )
+        self._starts = np.cumsum(self._sizes) - self._sizes
+
+    def of(self, groups: np.ndarray) -> np.ndarray:
+        return self._order[runs(self._starts[groups], self._sizes[groups])]
+
+
+class Marker:
+    def __init__(self, sources: Sources, beam: PixelBeam) -> None:
+        self._sources, self._beam, islands = sources, beam, sources.islands.table
+        self._centres = np.column_stack([islands["x"], islands["y"]])
+        self._tree = KDTree(self._centres)
+        self._pixels = Members(sources.islands.pixels["island"], len(self._centres))
+        self.islands = Members(islands["source"], len(sources.table["x"]))
+
+    def mark(self, x: float, y: float, source: int) -> tuple[float, Rows]:
+        """The source's reach in pixels, and the `x` and `y` that are its `own` or others'."""
+        islands, pixels = self._sources.islands.table, self._sources.islands.pixels
+        parts, width = self.islands.of(np.array([source] * (source >= 0), int)), self._beam.width
+        if (
+            islands["resolved"][parts].any()
+            and self._sources.table["p_chance"][source] > DOUBTFUL_CHANCE
+        ):
             # A doubtful point far off would swing the axis and shrink the view.
             parts = parts[islands["resolved"][parts]]
-        mine = _joined(of_island, parts)
-        reaches[box] = np.hypot(pixels["x"][mine] - x, pixels["y"][mine] - y).max(initial=0)
-        radius = 1.7 * max(reaches[box], SOURCE_BEAMS * beam.width)
-        near = np.array(tree.query_ball_point((x, y), radius, return_sorted=True), int)
+        mine = self._pixels.of(parts)
+        reach = np.hypot(pixels["x"][mine] - x, pixels["y"][mine] - y).max(initial=0)
+        radius = 1.7 * max(reach, SOURCE_BEAMS * width)
+        near = np.array(self._tree.query_ball_point((x, y), radius, return_sorted=True), int)
         near = near[islands["source"][near] != source]
-        area = math.pi * ((centres[near] - (x, y)) ** 2).sum(axis=1) / beam.width**2
+        area = math.pi * ((self._centres[near] - (x, y)) ** 2).sum(axis=1) / width**2
         density = islands["density"][near] * ~islands["sidelobe"][near]
         strangers = ~islands["resolved"][near] & (density * area > POINTS_BY_CHANCE)
         strangers |= density.max(initial=0) * area > ISLANDS_BY_CHANCE
-        others = _joined(of_island, near[strangers | islands["sidelobe"][near]])
-        chosen.append(np.concatenate([mine, others]))
-        own.append(np.arange(len(chosen[-1])) < len(mine))
-    marked = np.concatenate([np.empty(0, int), *chosen])
-    return reaches, {
-        "box": np.repeat(np.arange(len(chosen), dtype=np.int32), [len(each) for each in chosen]),
-        "x": pixels["x"][marked].astype(np.int32),
-        "y": pixels["y"][marked].astype(np.int32),
-        "own": np.concatenate([np.empty(0, bool), *own]),
-    }
-
-
-def _members(labels: np.ndarray, count: int) -> list[np.ndarray]:
-    order = np.argsort(labels, kind="stable")
-    return np.split(order, np.searchsorted(labels[order], np.arange(1, count)))
-
-
-def _joined(members: list[np.ndarray], groups: np.ndarray) -> np.ndarray:
-    return np.concatenate([np.empty(0, int), *(members[group] for group in groups)])
+        marked = np.concatenate(
+            [mine, self._pixels.of(near[strangers | islands["sidelobe"][near]])]
+        )
+        own = np.arange(len(marked)) < len(mine)
+        return reach, {"x": pixels["x"][marked], "y": pixels["y"][marked], "own": own}

@@ -1,36 +1,74 @@
 """Islands joined into sources, and each source measured in pixels."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from rgscale.core.beam import PixelBeam
 from rgscale.core.components import brightest_of_each
 from rgscale.core.flags import DOUBTFUL_CHANCE, FAINT_SIGMA, Flag
-from rgscale.core.region import Plane
 from rgscale.core.rows import Rows, take
 from rgscale.finding.blends import split_blends
 from rgscale.finding.crowding import density_as_bright
-from rgscale.finding.islands import Islands, spread_of
+from rgscale.finding.fragments import Finder, Fragments
+from rgscale.finding.islands import Islands, merge_fragments, spread_of
 from rgscale.finding.join import centres_in_beams, join_islands
 from rgscale.finding.shape import LEAST_SHAPE_BEAMS, longest_span, measure_shape
 from rgscale.finding.sidelobes import find_sidelobes
+from rgscale.finding.verdicts import verdicts
 
+LEAST_UNSEEDED_PIXELS = 5
 CENTRE_SCATTER = 1.1  # Of the centre in sigmas of the source, over the relative error of its flux.
 
 
 class Sources(NamedTuple):
-    """`span` is the largest extent as an (x, y) step, and `spread` a 2 x 2 covariance."""
+    """`span` is the largest extent as an (x, y) step, `spread` a 2 x 2 covariance, and `margin`
+    the distance to where the data end.
+    """
 
     table: Rows
     islands: Islands  # Their table has each one's `source`.
 
 
-def in_context(islands: Islands, image: Plane, beam: PixelBeam) -> Islands:
-    """Add what only an island's surroundings can tell: sidelobes, and the densities as bright."""
-    table = islands.table | find_sidelobes(islands.table, image, beam)
+def find_sources(finder: Finder, fragments: Sequence[Fragments]) -> Sources:
+    image, beam, learned = finder.image, finder.beam, finder.learned
+    segmented = learned and learned.task == "segmenter"
+    least_pixels = LEAST_UNSEEDED_PIXELS if finder.clipped or segmented else 1
+    islands = merge_fragments(fragments, image.shape[1], beam, finder.settings, least_pixels)
+    table = islands.table
+    table |= find_sidelobes(table, image, beam)
+    if learned:
+        table |= verdicts(learned, table, image.shape[1], [each.detections for each in fragments])
+    islands = with_densities(islands, beam)
+    if "detection" in table:
+        alone = -1 - np.arange(len(table["x"]))
+        owner = np.unique(
+            np.where(table["detection"] < 0, alone, table["detection"]), return_inverse=True
+        )[1]
+        owner = np.argsort(np.argsort(np.unique(owner, return_index=True)[1]))[owner]
+        sources = _measure(islands, owner, np.full(owner.max(initial=-1) + 1, np.nan), beam)
+    else:
+        joined = join_islands(islands, image, beam)
+        sources = _measure(*split_blends(islands, *joined, beam, finder.settings.seed_sigma), beam)
+    blanks = np.concatenate([each.searched["blanks"] for each in fragments])
+    centres = np.column_stack([sources.table["x"], sources.table["y"]])
+    to_edge = np.minimum(centres, np.array(image.shape[::-1]) - 1 - centres).min(axis=1)
+    sources.table["margin"] = np.minimum(
+        to_edge, KDTree(blanks, balanced_tree=False).query(centres)[0]
+    )
+    if finder.clipped:  # Without the noise, it cannot be told which islands are points.
+        sources.islands.table["resolved"][:] = True
+        sources.table["flags"] &= ~(Flag.UNRESOLVED | Flag.FAINT).value
+    return sources
+
+
+def with_densities(islands: Islands, beam: PixelBeam) -> Islands:
+    """Add how many islands as bright lie round each."""
+    table = dict(islands.table)
     real = ~table["sidelobe"]
-    centres, area = centres_in_beams(table, beam), islands.area / beam.width**2
+    centres, area = centres_in_beams(table, beam), islands.square_beams(beam)
     for name, among in (("density", real), ("resolved_density", real & table["resolved"])):
         table[name] = np.ones(len(real))
         flux = table["total_flux"][among]
@@ -40,11 +78,7 @@ def in_context(islands: Islands, image: Plane, beam: PixelBeam) -> Islands:
     return islands._replace(table=table)
 
 
-def measure_sources(islands: Islands, image: Plane, beam: PixelBeam, seed_sigma: float) -> Sources:
-    islands = in_context(islands, image, beam)
-    islands, owner, chance = split_blends(
-        islands, *join_islands(islands, image, beam), beam, seed_sigma
-    )
+def _measure(islands: Islands, owner: np.ndarray, chance: np.ndarray, beam: PixelBeam) -> Sources:
     parts, pixels = islands.table, islands.pixels
     source = owner[pixels["island"]]
     brightest = take(parts, brightest_of_each(owner, parts["peak_flux"]))
@@ -74,7 +108,8 @@ def measure_sources(islands: Islands, image: Plane, beam: PixelBeam, seed_sigma:
         + Flag.SIDELOBE.value * brightest["sidelobe"]
         + Flag.DOUBTFUL_JOIN.value * ((chance > DOUBTFUL_CHANCE) | fused)
     )
-    table = {name: brightest[name] for name in ("peak_index", "peak_flux", "rms", "background")}
+    copied = "peak_index", "peak_flux", "rms", "background", "found_as", "found_score"
+    table = {name: brightest[name] for name in copied if name in brightest}
     table |= {name: np.where(shaped, values, np.nan) for name, values in shape.items()}
     table |= {
         "x": x,

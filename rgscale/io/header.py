@@ -2,19 +2,14 @@
 
 import math
 import re
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import numpy as np
-from astropy import units
-from astropy.io import fits
-from astropy.wcs import WCS
-from astropy.wcs.utils import wcs_to_celestial_frame
 
 from rgscale.core.beam import FIRST_BEAM, Beam, north_up
 from rgscale.core.errors import RgscaleError
-from rgscale.io.sky import ARCSEC, Sky
-
-Cards = dict[str, Any]
+from rgscale.io.hdus import Cards
+from rgscale.io.sky import ARCSEC, Sky, wcs_of
 
 _FRAME = re.compile(r"RADESYS|RADECSYS|EQUINOX|EPOCH|L(ON|AT)POLE|[AB]P?_(ORDER|\d+_\d+)")
 _ONE_AXIS = re.compile(r"(CTYPE|CRVAL|CRPIX|CDELT|CUNIT|CROTA|PV)0*(\d)(_\d+)?")
@@ -25,33 +20,18 @@ _JANSKYS = {"": 1.0, "m": 1e-3, "milli": 1e-3, "u": 1e-6, "micro": 1e-6, "n": 1e
 _SURVEY_FREQUENCY = {"FIRST": 1.4e9, "NVSS": 1.4e9}
 
 
-def read_cards(*headers: fits.Header) -> Cards:
-    """Values by keyword, skipping cards that cannot be parsed. Later headers win."""
-    cards: Cards = {"HISTORY": []}
-    for card in (card for header in headers for card in header.cards):
-        try:
-            if card.keyword == "HISTORY":
-                cards["HISTORY"].append(str(card.value))
-            elif isinstance(card.value, str | int | float):
-                cards[card.keyword] = card.value
-        except (fits.VerifyError, ValueError):
-            continue
-    return cards
-
-
 def read_sky(cards: Cards, axes: tuple[int, int], pixel_scale: float | None) -> Sky:
     """The geometry of the two FITS `axes` that hold the image."""
     header = _celestial_header(cards, axes)
     try:
-        wcs = WCS(header)
-        wcs_to_celestial_frame(wcs)
+        wcs, _ = wcs_of(header)
         scale = wcs.pixel_scale_matrix[[wcs.wcs.lng, wcs.wcs.lat]] * ARCSEC
-        known = wcs.has_celestial and any(re.match("CD|PC", keyword) for keyword in header)
+        known = wcs.has_celestial and any(re.match("CD|PC", keyword) for keyword in cards)
     except ValueError:
         known = False
     if known:
         stretch = pixel_scale / math.sqrt(abs(np.linalg.det(scale))) if pixel_scale else 1.0
-        return Sky(header.tostring(), scale * stretch, stretch)
+        return Sky(header, scale * stretch, stretch)
     if pixel_scale:
         return Sky("", north_up(pixel_scale))
     raise RgscaleError(
@@ -60,31 +40,34 @@ def read_sky(cards: Cards, axes: tuple[int, int], pixel_scale: float | None) -> 
     )
 
 
-def _celestial_header(cards: Cards, axes: tuple[int, int]) -> fits.Header:
+def _celestial_header(cards: Cards, axes: tuple[int, int]) -> str:
     # Frequency and Stokes cards are often inconsistent, so the WCS library never sees them.
     number = {str(axis): str(new) for new, axis in enumerate(axes, 1)}
-    header = fits.Header()
+    kept = {}
     for keyword, value in cards.items():
         if _FRAME.fullmatch(keyword):
-            header[keyword] = value
+            kept[keyword] = value
         elif (one := _ONE_AXIS.fullmatch(keyword)) and one[2] in number:
-            header[one[1] + number[one[2]] + (one[3] or "")] = value
+            kept[one[1] + number[one[2]] + (one[3] or "")] = value
         elif (two := _TWO_AXES.fullmatch(keyword)) and {two[2], two[3]} <= set(number):
-            header[f"{two[1]}{number[two[2]]}_{number[two[3]]}"] = value
-    return header
+            kept[f"{two[1]}{number[two[2]]}_{number[two[3]]}"] = value
+    texts = (
+        "'" + value.replace("'", "") + "'" if isinstance(value, str) else repr(value).upper()
+        for value in kept.values()
+    )
+    return "".join(
+        f"{k:8}= {text}".ljust(80) for k, text in zip(kept, texts, strict=True)
+    ) + "END".ljust(80)
 
 
-def read_beam(cards: Cards, hdus: fits.HDUList) -> Beam | None:
+def read_beam(cards: Cards, from_table: Callable[[], Beam | None]) -> Beam | None:
     """From the cards, a CASA BEAMS table, or the last AIPS CLEAN line of the history."""
     major = _number(cards, "BMAJ")
     if major > 0:
         minor, pa = _number(cards, "BMIN"), np.nan_to_num(_number(cards, "BPA"))
         return Beam(major * ARCSEC, (minor if minor > 0 else major) * ARCSEC, float(pa))
-    if "BEAMS" in hdus:
-        table = hdus["BEAMS"]
-        arcsec = units.Unit(table.columns["BMAJ"].unit or "arcsec").to("arcsec")
-        major, minor, pa = (float(table.data[name][0]) for name in ("BMAJ", "BMIN", "BPA"))
-        return Beam(major * arcsec, minor * arcsec, pa)
+    if beam := from_table():
+        return beam
     if found := _CLEAN_BEAM.findall("\n".join(cards["HISTORY"]).upper()):
         major, minor, pa = map(float, found[-1])
         return Beam(major * ARCSEC, minor * ARCSEC, pa)
@@ -105,13 +88,15 @@ def survey_beam(survey: str, ra: float, dec: float) -> Beam:
     return Beam(6.4, 5.4) if dec < 4.556 else FIRST_BEAM
 
 
-def read_frequency(cards: Cards) -> float:
+def read_frequency(cards: Cards, place: Mapping[int, int]) -> float:
     """In Hz, or NaN. The frequency axis comes first, since RESTFRQ is often the HI line's."""
     candidates = []
     for axis in range(1, 6):
         if str(cards.get(f"CTYPE{axis}", "")).upper().startswith("FREQ"):
             prefix = str(cards.get(f"CUNIT{axis}", "")).lower()[:1]
-            offset = (1 - _number(cards, f"CRPIX{axis}")) * _number(cards, f"CDELT{axis}")
+            offset = (1 + place.get(axis, 0) - _number(cards, f"CRPIX{axis}")) * _number(
+                cards, f"CDELT{axis}"
+            )
             value = _number(cards, f"CRVAL{axis}") + float(np.nan_to_num(offset))
             candidates.append(value * {"k": 1e3, "m": 1e6, "g": 1e9}.get(prefix, 1))
     candidates += [_number(cards, keyword) for keyword in ("FREQ", "RESTFRQ", "RESTFREQ")]

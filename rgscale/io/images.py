@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,9 @@ from rgscale.core.beam import FIRST_BEAM, FIRST_PIXEL, Beam, PixelBeam, north_up
 from rgscale.core.errors import RgscaleError, naming
 from rgscale.core.region import Region
 from rgscale.core.settings import Settings
-from rgscale.io.header import read_beam, read_frequency, read_sky, read_survey, survey_beam
-from rgscale.io.pixels import Pixels, open_fits
+from rgscale.io.fits_image import open_fits
+from rgscale.io.header import read_frequency, read_sky, read_survey, survey_beam
+from rgscale.io.pixels import Pixels
 from rgscale.io.sky import Sky
 
 BEAM_PIXELS = 1, 100
@@ -32,10 +34,11 @@ class Image:
     def shape(self) -> tuple[int, int]:
         return self.pixels.shape
 
-    @property
+    @cached_property
     def pixel_beam(self) -> PixelBeam:
         return self.beam.in_pixels(self.sky.scale)
 
+    @cached_property
     def identity(self) -> str:
         """The same wherever the file is moved, and different for another image of its name."""
         y, x = (side // 2 for side in self.shape)
@@ -65,9 +68,9 @@ def open_image(path: Path, settings: Settings, scratch: Path | None = None) -> I
 
 
 def _open_fits(path: Path, settings: Settings, scratch: Path | None) -> Image:
-    with open_fits(path, scratch) as (pixels, cards, axes, hdus):
-        sky = read_sky(cards, axes, settings.pixel_scale)
-        beam = Beam(settings.beam, settings.beam) if settings.beam else read_beam(cards, hdus)
+    pixels, cards, axes, place, beam = open_fits(path, scratch, settings.plane)
+    sky, frequency = read_sky(cards, axes, settings.pixel_scale), read_frequency(cards, place)
+    beam = Beam(settings.beam, settings.beam) if settings.beam else beam
     notes = () if "BUNIT" in cards else ("no BUNIT, so the pixels are taken as Jy/beam",)
     if beam is None:
         survey = read_survey(cards)
@@ -76,22 +79,26 @@ def _open_fits(path: Path, settings: Settings, scratch: Path | None) -> Image:
         ra, dec, _ = sky.positions(np.array([pixels.shape[1] / 2]), np.array([pixels.shape[0] / 2]))
         beam = survey_beam(survey, ra[0], dec[0])
         assumed = f"no beam, so {survey}'s {beam.major:g} x {beam.minor:g} arcsec is assumed"
-        return Image(path, pixels, sky, beam, read_frequency(cards), notes=(*notes, assumed))
-    return Image(path, pixels, sky, beam, read_frequency(cards), notes=notes)
+        return Image(path, pixels, sky, beam, frequency, notes=(*notes, assumed))
+    return Image(path, pixels, sky, beam, frequency, notes=notes)
 
 
-def _open_png(path: Path, settings: Settings) -> Image:
+def read_png(path: Path) -> np.ndarray:
     import PIL.Image
 
     try:
-        with PIL.Image.open(path, formats=["PNG"]) as picture:
+        with path.open("rb") as file, PIL.Image.open(file, formats=["PNG"]) as picture:
             if max(picture.size) > MAX_PNG_SIDE:
                 raise PIL.Image.DecompressionBombError
-            values = np.asarray(picture.convert("F"))
+            return np.asarray(picture.convert("F"))
     except PIL.Image.DecompressionBombError:
         raise RgscaleError(f"it is over {MAX_PNG_SIDE} pixels a side. Give FITS.") from None
     except (OSError, SyntaxError, ValueError) as error:
         raise RgscaleError("it is not a readable PNG. Fetch or save it again.") from error
+
+
+def _open_png(path: Path, settings: Settings) -> Image:
+    values = read_png(path)
     beam = Beam(settings.beam, settings.beam) if settings.beam else FIRST_BEAM
     sky = Sky("", north_up(settings.pixel_scale or FIRST_PIXEL))
     as_first = not (settings.beam or settings.pixel_scale)
@@ -101,7 +108,8 @@ def _open_png(path: Path, settings: Settings) -> Image:
 
 
 def _open_noise(path: Path, image: Image, scratch: Path | None) -> Pixels:
-    with naming(path), open_fits(path, scratch and scratch / "noise") as (pixels, cards, axes, _):
+    with naming(path):
+        pixels, cards, axes, *_ = open_fits(path, scratch and scratch / "noise")
         same = pixels.shape == image.shape
         sky = read_sky(cards, axes, 1.0)
         if same and sky.header and image.sky.header:

@@ -1,6 +1,7 @@
 """Class labels: from folder names, FRGMRC file names or a table."""
 
 import logging
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,8 +14,9 @@ from rgscale.core.columns import SUPPLIED
 from rgscale.core.errors import RgscaleError, listed
 from rgscale.core.rows import Rows, count, take_or_blank
 from rgscale.core.stamps import FEATURES
+from rgscale.io.positions import find_positions, has_positions
 from rgscale.io.sky import unit_vectors
-from rgscale.io.tables import UserTable, find_name, has_positions, read_table
+from rgscale.io.tables import UserTable, find_name, read_table
 from rgscale.io.text import MISSING
 
 log = logging.getLogger(__name__)
@@ -22,11 +24,12 @@ log = logging.getLogger(__name__)
 LABEL = ("label", "class", "classification", "morphology", "type")
 FILE = ("file", "filename", "filepath", "path", "image")
 MATCH_BEAMS = 3
+MATCHED_BY = ("source_id", "name", "file", "cutout_ra", "cutout_dec", "beam_major", "size")
 _KNOWN = {
     "Compact": ("compact", "comp"),
     "FRI": ("fri", "fr1"),
     "FRII": ("frii", "fr2"),
-    "Bent": ("bent", "bentnat", "bentwat"),
+    "Bent": ("bent", "bentnat", "bentwat", "nat", "wat"),
 }
 _SPELLINGS = {spelling: label for label, spellings in _KNOWN.items() for spelling in spellings}
 _YES_NO = {"true": "1", "yes": "1", "false": "0", "no": "0"}
@@ -36,19 +39,27 @@ def known_class(text: str) -> str | None:
     return _SPELLINGS.get(re.sub(r"[\s_.-]", "", text.lower()))
 
 
-def read_labels(path: Path, column: str | None = None) -> tuple[Rows, UserTable]:
+def read_labels(
+    path: Path, column: str | None = None, positions: str | None = None
+) -> tuple[Rows, UserTable]:
     """Each row's label, fold, file, position and any features, and the table itself."""
     aliases = (column,) if column else LABEL
 
     def is_header(names: Sequence[str]) -> bool:
-        return bool(find_name(names, aliases) and (find_name(names, FILE) or has_positions(names)))
+        return bool(
+            find_name(names, aliases)
+            and (find_name(names, (*FILE, "source_id")) or has_positions(names, positions))
+        )
 
     table = read_table(path, is_header, f"{aliases[0]} with either file or ra and dec")
-    ra, dec = table.positions()
+    ra, dec = np.full((2, count(table.rows)), np.nan)
+    if has_positions(list(table.columns), positions):
+        ra, dec = find_positions(table, positions).of(table.rows)
     rows = {
         "label": _one_spelling(_text(table, aliases)),
         "fold": np.char.lower(_text(table, ("fold", "split"))),
         "file": _text(table, FILE),
+        "source_id": _text(table, ("source_id",)),
         "ra": ra,
         "dec": dec,
     }
@@ -74,6 +85,9 @@ def labels_from_paths(files: np.ndarray) -> np.ndarray:
 def join_labels(sources: Rows, labels: Rows, table: UserTable, by_file: np.ndarray) -> Rows:
     """The label columns for each source. Sources marked `by_file` are a whole cutout file."""
     matches = _match_files(sources["file"], by_file, labels["file"], table.path.parent)
+    by_id = {name: n for n, name in enumerate(sources["source_id"].tolist()) if name}
+    for row, name in enumerate(labels["source_id"].tolist()):
+        matches[row] = [by_id[name]] if name in by_id else matches[row]
     unplaced = np.flatnonzero([not found for found in matches])
     for row, found in zip(
         unplaced.tolist(), _match_positions(sources, labels, unplaced), strict=True
@@ -99,7 +113,7 @@ def join_labels(sources: Rows, labels: Rows, table: UserTable, by_file: np.ndarr
             "%s: sources left unlabelled, since their labels conflict: %s", table.path, names
         )
     joined = take_or_blank(labels, chosen)
-    del joined["file"]
+    del joined["file"], joined["source_id"]
     for axis in ("ra", "dec"):
         own = sources[f"cutout_{axis}"]
         joined[f"cutout_{axis}"] = np.where(np.isnan(own), joined.pop(axis), own)
@@ -113,13 +127,13 @@ def _match_files(
     exact, by_ending = {}, defaultdict(list)
     for source in np.flatnonzero(by_file).tolist():
         path = Path(files[source]).absolute()
-        exact[path.resolve()] = [source]
+        exact[os.path.realpath(path)] = [source]
         for ending in _endings(path.parts):
             by_ending[ending].append(source)
     matches = []
     for name in names.tolist():
         given = PurePosixPath(name.replace("\\", "/"))
-        found = exact.get((folder / given).resolve()) if name else []
+        found = exact.get(os.path.realpath(os.path.join(str(folder), given))) if name else []
         if found is None:
             found = next((by_ending[end] for end in _endings(given.parts) if end in by_ending), [])
         matches.append(found if len(found) == 1 else [])

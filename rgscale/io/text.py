@@ -2,77 +2,121 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from typing import IO
 
 import numpy as np
-from astropy.table import Column, Table
 
 from rgscale.core.errors import RgscaleError
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
-HEADER_LINES = 1000
+HEADER_LINES, TRIED_LINES = 1000, 30
+MAX_LINE = 2**20
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "--", "-"}
+KINDS = (np.int64, np.float64, str)  # Each holds what the one before does.
 _UNIT = re.compile(r"\[.*\]|-*|deg(rees?)?|rad|arc(sec|min)|[mu]?jy(/beam)?|h:m:s|d:m:s", re.I)
-_CODE = re.compile(r"[-+]?(0\d+|\d{19,})|.*_.*")  # Reads as a number, but would lose digits.
+_CODE = re.compile(r"\n[-+]?(0\d+|\d{19,})\n|_")  # Reads as a number, but would lose digits.
+_LONG = re.compile(r"\n[-+]?\d{16,}\n")
+_TRIPLES = re.compile(
+    r"(?<!\S)(\d\d?) +(\d\d?) +(\d\d?\.?\d*) +([-+]?\d\d?) +(\d\d?) +(\d\d?\.?\d*)(?!\S)"
+)
 
 
-def parse_text(text: str, is_header: Callable[[Sequence[str]], bool]) -> Table | None:
-    """The table under the first line that `is_header` accepts, or None if there is none."""
-    lines = re.split(r"\r\n|\r|\n", text)
-    for start, line in enumerate(lines[:HEADER_LINES]):
-        for separator in SEPARATORS:
-            names = next(
-                _split([re.sub("^#+", lambda hashes: " " * len(hashes[0]), line)], separator)
-            )
-            if not is_header(names):
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    header: str
+    line: int  # The header's, from 0.
+    separator: str
+
+    def rows(self, lines: Iterable[str], units: list[str]) -> Iterator[list[str]]:
+        """The cells of each row of the whole file's `lines`. Any row of units goes to `units`."""
+        count, started = len(self.names), False
+        latest: tuple[int, str] | None = None
+
+        def uncommented() -> Iterator[str]:
+            nonlocal latest
+            for number, line in islice(enumerate(lines, 1), self.line + 1, None):
+                if not line.lstrip().startswith("#"):
+                    latest = latest or (number, line)  # A quoted cell may run on.
+                    yield line
+
+        for cells in _split(uncommented(), self.separator):
+            first, latest = latest or (0, ""), None
+            if not any(cells) or cells == self.names:
                 continue
-            try:
-                return _table(names, lines, start, separator)
-            except RgscaleError:
-                # A title or comment can name the columns too, so look for a header below it.
-                below = parse_text("\n".join(lines[start + 1 : start + 30]), is_header)
-                if below is None:
-                    raise
-                return parse_text("\n" * (start + 1) + "\n".join(lines[start + 1 :]), is_header)
-    return None
+            if not started and _is_units(cells):
+                if any(cell.strip("-") for cell in cells):
+                    units[:] = (cells + [""] * count)[:count]
+                continue
+            started = True
+            yield cells if len(cells) == count else self._mended(cells, *first)
 
-
-def _split(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
-    if separator == " ":
-        lines = [line.replace("\t", " ").strip() for line in lines]
-    kept = (line + "\n" for line in lines)
-    for cells in csv.reader(kept, delimiter=separator, skipinitialspace=True):
-        yield [cell.strip() for cell in cells]
-
-
-def _table(names: list[str], lines: list[str], start: int, separator: str) -> Table:
-    numbers = [n for n in range(start + 1, len(lines)) if not lines[n].lstrip().startswith("#")]
-    rows: list[list[str]] = []
-    units = [""] * len(names)
-    for number, cells in zip(numbers, _split([lines[n] for n in numbers], separator), strict=False):
-        if not any(cells) or cells == names:
-            continue
-        if not rows and _is_units(cells):
-            if any(cell.strip("-") for cell in cells):
-                units = (cells + units)[: len(names)]
-            continue
-        if separator == " " and len(cells) != len(names):
-            cells = _fixed_width(lines[number], lines[start], len(names)) or cells
-        if any(cells[len(names) :]) or len(cells) < (len(names) if separator == " " else 2):
+    def _mended(self, cells: list[str], number: int, line: str) -> list[str]:
+        count, spaced = len(self.names), self.separator == " "
+        if spaced and len(cells) == count + 4:  # As FIRST writes positions: 12 30 49.4 +12 23 28.
+            cells = _TRIPLES.sub(r"\1:\2:\3 \4:\5:\6", line, count=1).split()
+        elif spaced:
+            cells = _fixed_width(line, self.header, count) or cells
+        if any(cells[count:]) or len(cells) < (count if spaced else 2):
             raise RgscaleError(
-                f"line {number + 1} has {len(cells)} values under {len(names)} column names. "
+                f"line {number} has {len(cells)} values under {count} column names. "
                 "Correct or delete that line, or save the table as CSV."
             )
-        rows.append((cells + [""] * len(names))[: len(names)])
-    table = Table()
-    for index, name in enumerate(names):
-        cells = [row[index] for row in rows]
-        if name or any(cells):
-            column = Column(_typed(cells), name or f"column_{index + 1}")
-            column.meta["unit_text"] = units[index].strip("[]")
-            table.add_column(column, rename_duplicate=True)
-    return table
+        return (cells + [""] * count)[:count]
+
+
+def read_lines(file: IO[str]) -> Iterator[str]:
+    while line := file.readline(MAX_LINE):
+        if len(line) == MAX_LINE:
+            raise RgscaleError(f"a line is over {MAX_LINE:,} characters. Put one row on each line.")
+        yield line
+
+
+def find_layout(lines: Iterable[str], is_header: Callable[[Sequence[str]], bool]) -> Layout | None:
+    """The first line that `is_header` accepts and that the lines below fit, if there is one."""
+    top, misfit = list(islice(lines, HEADER_LINES + TRIED_LINES)), None
+    for number, line in enumerate(top[:HEADER_LINES]):
+        bare = re.sub("^#+", lambda hashes: " " * len(hashes[0]), line)
+        for separator in SEPARATORS:
+            names = next(_split([bare], separator))
+            if is_header(names) and not (misfit and number > misfit.line + TRIED_LINES):
+                layout = Layout(names, line.rstrip(), number, separator)
+                try:  # A title or comment can name the columns too.
+                    list(layout.rows(top[: number + TRIED_LINES], []))
+                    return layout
+                except RgscaleError:
+                    misfit = misfit or layout
+    return misfit
+
+
+def kind_of(cells: Sequence[str], least: int) -> int:
+    """The first of `KINDS`, from `least` on, that holds the cells exactly."""
+    text = "\n".join(["", *cells, ""])
+    if least < len(KINDS) - 1 and not _CODE.search(text):
+        for kind in range(least, 1 if _LONG.search(text) else 2):
+            try:
+                typed(cells, kind)
+                return kind
+            except ValueError:
+                continue
+    return len(KINDS) - 1
+
+
+def typed(cells: Sequence[str], kind: int) -> np.ndarray:
+    try:
+        return np.array(cells, KINDS[kind])
+    except ValueError:
+        return np.array(["nan" if cell.lower() in MISSING else cell for cell in cells], KINDS[kind])
+
+
+def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+        yield [cell.strip() for cell in cells]
 
 
 def _is_units(cells: list[str]) -> bool:
@@ -87,15 +131,3 @@ def _fixed_width(line: str, header: str, count: int) -> list[str] | None:
     if len(ends) + 1 != count or any(line[end : end + 1].strip() for end in ends):
         return None
     return [line[start:end].strip() for start, end in pairwise([0, *ends, len(line)])]
-
-
-def _typed(cells: list[str]) -> np.ndarray:
-    if not any(_CODE.fullmatch(cell) for cell in cells):
-        numbers = ["nan" if cell.lower() in MISSING else cell for cell in cells]
-        exact_as_float = not any(cell.lstrip("+-").isdigit() and len(cell) > 15 for cell in cells)
-        for kind in (np.int64, np.float64) if exact_as_float else (np.int64,):
-            try:
-                return np.array(numbers, kind)
-            except ValueError:
-                continue
-    return np.array(cells, str)

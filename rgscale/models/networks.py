@@ -7,7 +7,8 @@ from keras import layers, ops
 
 from rgscale.core.stamps import FEATURES
 from rgscale.models.architecture import Architecture
-from rgscale.models.backbones import BACKBONES, Tensor
+from rgscale.models.backbones import BACKBONES
+from rgscale.models.blocks import Tensor
 
 WIDE, NARROW = 150, 75
 GUIDE = "guide"

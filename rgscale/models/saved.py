@@ -1,11 +1,13 @@
-"""A saved model: a folder that classifies without TensorFlow, and that holds no code."""
+"""A saved model: a folder that runs on a CPU without TensorFlow, and that holds no code."""
 
 import hashlib
 import json
 import zipfile
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +15,9 @@ from rgscale.core.errors import RgscaleError
 from rgscale.core.files import atomically, check_format, load_table, save_json, save_tables
 from rgscale.core.rows import Rows
 from rgscale.core.view import View
+from rgscale.finding.learned import Learned
 from rgscale.metrics.calibration import softened
-from rgscale.models.architecture import Architecture
+from rgscale.models.architecture import Architecture, Design, FinderDesign
 from rgscale.models.graph import Graph
 from rgscale.morphology.render import render
 from rgscale.novelty.detector import Detector
@@ -58,36 +61,78 @@ class Model:
         }
 
 
-def save_model(folder: Path, model: Model, weights: list[np.ndarray], card: str) -> None:
-    """`weights` are one network's at full precision, for fine-tuning."""
-    description = {
+@dataclass(frozen=True)
+class FinderModel:
+    architecture: FinderDesign
+    graphs: tuple[Graph, ...]
+    least_score: float = 0.0  # Of a detection that counts, as chosen on validation.
+    folder: Path = Path()
+    fingerprint: str = ""
+
+    @property
+    def learned(self) -> Learned:
+        design, (graph,) = self.architecture, self.graphs
+        about = design.task, design.classes, design.crop, design.scaling
+        return Learned(graph.run, *about, self.least_score)
+
+
+def save_model(
+    folder: Path, model: Model | FinderModel, weights: Sequence[list[np.ndarray]], card: str
+) -> None:
+    """`weights` are each network's. The first's start fine-tuning, and a GPU needs them all."""
+    description: dict[str, Any] = {
         "format": FORMAT,
+        "task": model.architecture.task,
         "architecture": asdict(model.architecture),
-        "feature_scale": model.feature_scale,
-        "confidence": asdict(model.confidence),
         "graphs": [{"fold": graph.fold, "sha256": _hash(graph.content)} for graph in model.graphs],
     }
     with atomically(folder) as staged:
+        if isinstance(model, Model):
+            description["feature_scale"] = model.feature_scale
+            description["confidence"] = asdict(model.confidence)
+            save_tables(staged / NOVELTY, detector=asdict(model.detector))
+        else:
+            description["least_score"] = model.least_score
         save_json(staged / DESCRIPTION, description)
         for index, graph in enumerate(model.graphs):
             _graph_path(staged, index).write_bytes(graph.content)
-        save_tables(staged / NOVELTY, detector=asdict(model.detector))
-        np.savez(staged / WEIGHTS, *weights)
+            if not index or model.architecture.gains_from_gpu:
+                np.savez(_weights_path(staged, index), *weights[index])
         (staged / CARD).write_text(card, "utf-8")
 
 
-def load_model(folder: Path | None = None) -> Model:
-    """The model in a folder or in a run's `model` folder; by default the shipped one."""
-    folder = folder or SHIPPED
-    if (folder / "model" / DESCRIPTION).exists():
-        folder /= "model"
+def locate_model(name: Any) -> Path:
+    """A folder, a run's model, or a shipped one by name: `shipped`, or None, classifies."""
+    folder, shipped = (
+        Path(name or ""),
+        SHIPPED / str(name or "shipped").replace("shipped", "classifier"),
+    )
+    if name is None or (len(folder.parts) == 1 and not folder.exists() and shipped.is_dir()):
+        return shipped
+    return (folder / "model" if (folder / "model" / DESCRIPTION).exists() else folder).absolute()
+
+
+def load_any(name: Any = None) -> Model | FinderModel:
+    folder = locate_model(name)
     try:
-        return _load(folder.absolute(), (folder / DESCRIPTION).stat().st_mtime_ns)
+        return _load(folder, (folder / DESCRIPTION).stat().st_mtime_ns)
     except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise RgscaleError(
             f"{folder}: this is not a whole rgscale model. Give the folder that `rgscale tune` "
             f"wrote, which holds {DESCRIPTION}."
         ) from error
+
+
+def load_model(name: Any = None) -> Model:
+    if isinstance(model := load_any(name), Model):
+        return model
+    raise RgscaleError(f"{name}: this is a {model.architecture.task}. Give it as --finder.")
+
+
+def load_finder(name: Any) -> FinderModel:
+    if isinstance(model := load_any(name), FinderModel):
+        return model
+    raise RgscaleError(f"{name}: this is a classifier. Give it as --model.")
 
 
 def load_weights(path: Path) -> list[np.ndarray]:
@@ -99,30 +144,52 @@ def load_weights(path: Path) -> list[np.ndarray]:
 
 
 @lru_cache(maxsize=4)
-def _load(folder: Path, _modified: int) -> Model:
+def _load(folder: Path, _modified: int) -> Model | FinderModel:
     text = (folder / DESCRIPTION).read_bytes()
-    description = json.loads(text)
+    description, fingerprint = json.loads(text), _hash(text)[:16]
     check_format(folder, "model", description["format"], FORMAT)
-    fields = description["architecture"]
-    fields |= {"view": View(**fields["view"]), "classes": tuple(fields["classes"])}
+    fields = description["architecture"] | {
+        "classes": tuple(description["architecture"]["classes"])
+    }
+    design: Design = (
+        Architecture(**fields | {"view": View(**fields["view"])})
+        if description["task"] == Architecture.task
+        else FinderDesign(**fields)
+    )
     graphs = []
     for index, about in enumerate(description["graphs"]):
-        graphs.append(Graph(_graph_path(folder, index).read_bytes(), about["fold"]))
-        if _hash(graphs[-1].content) != about["sha256"]:
+        in_keras = partial(_in_keras, design, _weights_path(folder, index))
+        content = _graph_path(folder, index).read_bytes()
+        graphs.append(Graph(content, about["fold"], in_keras if design.gains_from_gpu else None))
+        if _hash(content) != about["sha256"]:
             raise ValueError("a graph is damaged")
+    if isinstance(design, FinderDesign):
+        return FinderModel(design, tuple(graphs), description["least_score"], folder, fingerprint)
     return Model(
-        Architecture(**fields),
+        design,
         tuple(graphs),
         description["feature_scale"],
         Confidence(**description["confidence"]),
         Detector(**load_table(folder / NOVELTY, "detector")),
         folder,
-        _hash(text)[:16],
+        fingerprint,
     )
+
+
+def _in_keras(design: Design, weights: Path) -> Any:
+    from rgscale.models.building import build_any, for_inference
+
+    network = build_any(design)
+    network.set_weights(load_weights(weights))
+    return for_inference(design, network)
 
 
 def _graph_path(folder: Path, index: int) -> Path:
     return folder / f"graph-{index}.tflite"
+
+
+def _weights_path(folder: Path, index: int) -> Path:
+    return folder / (f"weights-{index}.npz" if index else WEIGHTS)
 
 
 def _hash(content: bytes) -> str:

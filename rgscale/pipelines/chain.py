@@ -1,164 +1,137 @@
 """The one chain from images to parts, which `classify` and `preprocess` share."""
 
 import logging
-import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rgscale.cluster.runner import Runner, batched
-from rgscale.core.files import remove, save_json
-from rgscale.core.region import tiles
-from rgscale.io.images import Image, is_png, open_image
+from rgscale.cluster.runner import Crashed, Plan, Runner, Step
+from rgscale.core.places import locate, stamp
+from rgscale.core.rows import batched
+from rgscale.io.images import is_png
 from rgscale.pipelines import units
-from rgscale.pipelines.units import Failure, Job, attempt
-from rgscale.pipelines.workspace import Pieces, Workspace, digest, stamp
+from rgscale.pipelines.job import Failure, Job, attempt
+from rgscale.pipelines.workspace import Held, Summary, Workspace
 
 log = logging.getLogger(__name__)
 
-FIELDS_A_WORKER = 4  # Bounds the scratch space that unpacked fields take at once.
-DONE = "done.json"
+# From these on, a local job is given processes.
+MANY_FIELDS, MANY_BATCHES, MANY_ROWS = 200, 30, 20_000
 
 
 class Chain:
-    """After `run`, `pieces` holds what the output is made of, and `failures` what went wrong."""
+    """After `run`, `pieces` and `summaries` say what the output is made of, in its order."""
 
-    def __init__(self, job: Job, workspace: Workspace, runner: Runner) -> None:
-        self.job, self.workspace, self.runner = job, workspace, runner
-        self.pieces: Pieces = {}
-        self.failures: list[str] = []
-        self._failed: set[str] = set()
-        self._notes: dict[str, list[Path]] = defaultdict(list)
-
-    def run(self, files: Sequence[Path]) -> None:
-        fields, batches = self._plan({str(file): stamp(file) for file in files})
-        for group in batched(fields, FIELDS_A_WORKER * self.runner.workers):
-            self._run_fields(group)
-        self._run_cutout_files(batches)
-        self.pieces = {key: held for key, held in self.pieces.items() if key not in self._failed}
-        for note, paths in self._notes.items():
-            others = f" and {len(paths) - 1} more" * (len(paths) > 1)
-            log.info("%s%s: %s.", paths[0], others, note)
-
-    def _plan(self, stamps: dict[str, str]) -> tuple[list[str], list[str]]:
-        """Keep the output's pieces whose inputs stand, and list the fields and batches to do."""
-        for key, held in self.workspace.sealed.items():
-            if self._is_done(key) and all(
-                stamps.get(file, was) == was for file, was in held.items()
-            ):
+    def __init__(self, job: Job, workspace: Workspace, files: Sequence[Path]) -> None:
+        self.job, self.failures = job, list[str]()
+        self.pieces: dict[str, Held] = {}
+        self._done: dict[str, Summary] = {}
+        stamps, finished = {str(file): stamp(file) for file in files}, job.parts.finished()
+        for key, held in workspace.sealed.items():
+            if key in finished and all(stamps.get(file, was) == was for file, was in held.items()):
                 self.pieces[key] = held
             else:
-                stamps = {file: stamp(Path(file)) for file in held} | stamps
+                stamps = {file: stamp(locate(file)) for file in held} | stamps
         kept = {file for held in self.pieces.values() for file in held}
         if earlier := kept - set(stamps):
             log.info(
-                "Extending %s, which holds %d other inputs.",
-                self.workspace.outputs[0],
-                len(earlier),
+                "Extending %s, which holds %d other inputs.", workspace.outputs[0], len(earlier)
             )
         new = [file for file in stamps if file not in kept]
-        cutouts = dict.fromkeys(f for f in new if self.job.settings.cutouts or is_png(Path(f)))
-        fields = [[file] for file in new if file not in cutouts]
+        cutouts = dict.fromkeys(f for f in new if job.settings.cutouts or is_png(Path(f)))
 
         def unfinished(groups: Any) -> list[str]:
             pieces = ({file: stamps[file] for file in group} for group in groups)
-            keyed = {digest(self.workspace.key, held): held for held in pieces}
+            keyed = {job.parts.key_of(held): held for held in pieces}
             self.pieces |= keyed
-            return [key for key in keyed if not self._is_done(key)]
+            return [key for key in keyed if key not in finished]
 
-        return unfinished(fields), unfinished(batched(cutouts, units.BATCH))
+        self._fields = unfinished([file] for file in new if file not in cutouts)
+        self._batches = unfinished(batched(cutouts, units.BATCH))
+        self._done = {key: job.parts.summary(key) for key in self.pieces if key in finished}
 
-    def _run_fields(self, keys: list[str]) -> None:
-        job = self.job
-        opening = [
-            (key, open_image, self._files(key)[0], job.settings, self._folder(key) / units.SCRATCH)
-            for key in keys
-        ]
-        images: dict[str, Image] = self._stage("", opening)
-        regions = {key: list(tiles(image.shape, job.tile)) for key, image in images.items()}
+    def is_long(self, rows: int) -> bool:
+        """Whether much of what is left is spent in Python, rather than in kernels."""
+        files = (locate(file) for key in self._fields[:MANY_FIELDS] for file in self.pieces[key])
+        heavy = len(self._fields) > 2 and sum(f.stat().st_size for f in files if f.exists()) > 2**31
+        many_rows = bool(self._fields) and rows >= MANY_ROWS
+        return (
+            heavy
+            or many_rows
+            or len(self._fields) >= MANY_FIELDS
+            or len(self._batches) >= MANY_BATCHES
+        )
 
-        def unit(key: str, function: Callable[..., Any], part: Any) -> tuple[Any, ...]:
-            return key, function, job, images[key], self._folder(key), part
+    @property
+    def summaries(self) -> list[Summary]:
+        return [self._done[key] for key in self.pieces]
 
-        searching = [
-            unit(key, units.search_tile, region)
-            for key in images
-            if not (self._folder(key) / units.ROWS).exists()
-            for region in regions[key]
-            if not units.tile_part(self._folder(key), region).exists()
-        ]
-        self._stage("Searching tiles", searching)
-        merging = [unit(key, units.merge_field, regions[key]) for key in images]
-        cutouts: dict[str, int] = self._stage("Joining islands", merging)
-        cutting = [
-            unit(key, units.cut_batch, batch)
-            for key, total in cutouts.items()
-            for batch in range(math.ceil(total / units.BATCH))
-            if not units.batch_part(self._folder(key), batch).exists()
-        ]
-        self._stage("Cutting out" if job.for_store else "Classifying", cutting)
-        if job.for_store:
-            from rgscale.store.write import FIELD_SHARD, create_field
+    def run(self, runner: Runner) -> None:
+        renamed: dict[str, str] = {}
 
-            for key in cutouts:
-                create_field(self._folder(key) / units.FIELD, images[key])
-                shards = tiles(images[key].shape, FIELD_SHARD)
-                self._stage("Storing fields", [unit(key, units.copy_shard, at) for at in shards])
-        for key in keys:
-            if key in cutouts and key not in self._failed:
-                self._note(images[key].path, images[key].notes)
-                save_json(self._folder(key) / DONE, {})
-            remove(self._folder(key) / units.SCRATCH)
+        def plans() -> Iterator[Plan]:
+            for title, keys, plan in (
+                ("Fields", self._fields, self._field),
+                ("Batches of cutouts", self._batches, self._batch),
+            ):
+                runner.progress.add(title, len(keys))
+                for key in keys:
+                    yield recorded(title, key, plan(key))
 
-    def _run_cutout_files(self, keys: list[str]) -> None:
-        for group in batched(keys, 16 * self.runner.workers):
-            work = [(k, units.cut_files, self.job, self._files(k), self._folder(k)) for k in group]
-            for key, outcomes in self._stage("Batches of cutouts", work).items():
-                for file, outcome in zip(self._files(key), outcomes, strict=True):
-                    if isinstance(outcome, Failure):
-                        self.failures.append(outcome.message)
-                        del self.pieces[key][str(file)]
-                    else:
-                        self._note(file, outcome)
-                if not self.pieces[key]:
-                    self._failed.add(key)
-                elif len(self.pieces[key]) < len(outcomes):
-                    self._rekey(key)
-                else:
-                    save_json(self._folder(key) / DONE, {})
+        def recorded(title: str, key: str, plan: Plan) -> Plan:
+            if summary := (yield from self._until_failure(key, plan)):
+                self._done[summary.key], renamed[key] = summary, summary.key
+            runner.progress.advance(title)
 
-    def _rekey(self, key: str) -> None:
-        """Name a batch after the files that it holds, so that the failed ones are tried again."""
+        try:
+            runner.drive(plans())
+        finally:
+            units.forget_fields()
+        pieces = ((renamed.get(key, key), held) for key, held in self.pieces.items())
+        self.pieces = {key: held for key, held in pieces if key in self._done}
+        self.failures.sort()
+        self._log_notes()
+
+    def _field(self, key: str) -> Plan:
+        (file,) = self.pieces[key]
+        as_unit = partial(self._unit, key)
+        (opened,) = yield Step("", [as_unit(units.open_field, key, file)])
+        if isinstance(opened, Summary):
+            return opened
+        return (yield from units.field_steps(self.job, opened, as_unit))
+
+    def _batch(self, key: str) -> Plan:
         held = self.pieces[key]
-        new = digest(self.workspace.key, held)
-        self.pieces = {new if old == key else old: files for old, files in self.pieces.items()}
-        remove(self._folder(new))
-        save_json(self._folder(key).rename(self._folder(new)) / DONE, {})
+        ((summary, failures),) = yield Step("", [self._unit(key, units.cut_files, held)])
+        self.failures += failures.values()
+        self.pieces[key] = {file: was for file, was in held.items() if file not in failures}
+        return summary
 
-    def _stage(self, title: str, work: list[tuple[Any, ...]]) -> dict[str, Any]:
-        """Run each (piece, function, *arguments), and return the results of those that worked."""
-        work = [item for item in work if item[0] not in self._failed]
-        tasks = [partial(attempt, self._files(key)[0], *call) for key, *call in work]
-        results = {}
-        for (key, *_), result in zip(work, self.runner.run(title, tasks), strict=True):
-            if not isinstance(result, Failure):
-                results[key] = result
-            elif key not in self._failed:
-                self._failed.add(key)
-                self.failures.append(result.message)
-        return results
+    def _unit(self, key: str, unit: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+        return partial(attempt, self.job, self.pieces[key], unit, *arguments)
 
-    def _note(self, file: Path, notes: Sequence[str]) -> None:
-        for note in notes:
-            self._notes[note].append(file)
+    def _until_failure(self, key: str, plan: Plan) -> Plan:
+        results: Any = None
+        while True:
+            try:
+                results = yield plan.send(results)
+            except StopIteration as end:
+                return end.value
+            for result in results:
+                if isinstance(result, Crashed):
+                    cause = "it kills its workers, perhaps for lack of memory. Give them more."
+                    result = Failure(f"{next(iter(self.pieces[key]))}: {cause}")
+                if isinstance(result, Failure):
+                    self.failures.append(result.message)
+                    return None
 
-    def _files(self, key: str) -> list[Path]:
-        return [Path(file) for file in self.pieces[key]]
-
-    def _folder(self, key: str) -> Path:
-        return self.workspace.folder / key
-
-    def _is_done(self, key: str) -> bool:
-        return (self._folder(key) / DONE).exists()
+    def _log_notes(self) -> None:
+        files = defaultdict(list)
+        for summary in self.summaries:
+            for file, notes in summary.notes.items():
+                for note in notes:
+                    files[note].append(file)
+        for note, (first, *others) in files.items():
+            log.info("%s%s: %s.", first, f" and {len(others)} more" * bool(others), note)

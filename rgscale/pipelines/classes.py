@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rgscale.core.columns import COMPACT, column_suffix
+from rgscale.core.columns import COMPACT, probability_name
 from rgscale.core.flags import Flag
 from rgscale.core.rows import Rows, take_or_blank
 from rgscale.models.saved import Confidence, Model
@@ -45,7 +45,7 @@ def class_columns(rows: Rows, answers: Rows, model: Model) -> Rows:
     flags[~(unresolved | blank) & _out_of_domain(rows, confidence)] |= Flag.OUT_OF_DOMAIN.value
     flags[_contradicted(label, rows, beams)] |= Flag.FEATURES_DISAGREE.value
     named = {
-        f"p_{column_suffix(name)}": values for name, values in zip(classes, chances.T, strict=True)
+        probability_name(name): values for name, values in zip(classes, chances.T, strict=True)
     }
     return {"label": label, **named, "novelty": novelty, "flags": flags}
 

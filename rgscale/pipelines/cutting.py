@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from rgscale.core.region import Region
-from rgscale.core.rows import Rows, take
+from rgscale.core.rows import Rows
 from rgscale.core.stamps import CUTOUT, PAPER_SIDE, SOURCE_BEAMS
 from rgscale.io.images import Image
 from rgscale.morphology.describe import describe
@@ -14,29 +15,39 @@ from rgscale.morphology.describe import describe
 MOST_AVERAGED = 4
 
 
-def cut_out(
-    images: Sequence[Image], boxes: Rows, marks: Rows, threshold: str, derotate: bool
-) -> Rows:
-    """The batch of cutouts, with features, of each box from its own image."""
+class Box(NamedTuple):
+    """Where to cut out, the noise and background there, and what `Marker.mark` says of it."""
+
+    image: Image
+    x: float
+    y: float
+    rms: float
+    background: float
+    reach: float
+    marks: Rows
+
+
+def cut_out(boxes: Sequence[Box], threshold: str, derotate: bool) -> Rows:
+    """The batch of cutouts, with features."""
+    images, reaches = [box.image for box in boxes], np.array([box.reach for box in boxes])
     beams = [image.pixel_beam for image in images]
     widths = np.array([beam.width for beam in beams])
     fine = np.maximum(1, (widths / 3 + 0.35).astype(np.int32))  # 2 to 5 pixels a beam.
-    steps = np.maximum(fine, np.ceil(boxes["reach"] / (PAPER_SIDE / 2)).astype(np.int32))
+    steps = np.maximum(fine, np.ceil(reaches / (PAPER_SIDE / 2)).astype(np.int32))
     cutouts = np.empty((len(images), CUTOUT, CUTOUT), np.float32)
     own, neighbours = np.zeros((2, *cutouts.shape), bool)
     native, centres = [], np.empty((2, len(images)))
-    edges = np.searchsorted(marks["box"], np.arange(len(images) + 1))
-    for index, (image, step) in enumerate(zip(images, steps.tolist(), strict=True)):
-        box, marked = take(boxes, index), take(marks, slice(edges[index], edges[index + 1]))
+    for index, (box, step) in enumerate(zip(boxes, steps.tolist(), strict=True)):
+        marked = box.marks
         averaged = min(-(-step // fine[index]), MOST_AVERAGED)
-        cutouts[index], (top, left) = _read(image, box, step, averaged)
-        centres[:, index] = (box["x"] - left) / step, (box["y"] - top) / step
+        cutouts[index], (top, left) = _read(box, step, averaged)
+        centres[:, index] = (box.x - left) / step, (box.y - top) / step
         y, x = (marked["y"] - top + step // 2) // step, (marked["x"] - left + step // 2) // step
         inside = (np.minimum(y, x) >= 0) & (np.maximum(y, x) < CUTOUT)
         for target, wanted in ((own, marked["own"]), (neighbours, ~marked["own"])):
             target[index, y[inside & wanted], x[inside & wanted]] = True
         if threshold == "paper":
-            native.append(cutouts[index] if step == 1 else _read(image, box, 1, 1)[0])
+            native.append(cutouts[index] if step == 1 else _read(box, 1, 1)[0])
     stamps = {
         "cutout": cutouts,
         "neighbours": neighbours & ~own,
@@ -46,8 +57,8 @@ def cut_out(
         "beam_pixels": widths / steps,
         "beam_ratio": np.array([beam.ratio for beam in beams]),
         "beam_angle": np.array([beam.angle for beam in beams]),
-        "zoom": 1 / np.maximum(boxes["reach"] / (SOURCE_BEAMS * widths), 1),
-        "rms": boxes["rms"],
+        "zoom": 1 / np.maximum(reaches / (SOURCE_BEAMS * widths), 1),
+        "rms": np.array([box.rms for box in boxes], np.float32),
     }
     if threshold == "paper":
         return stamps | {"mask_scale": steps} | describe(native, None, derotate)
@@ -56,15 +67,15 @@ def cut_out(
     )
 
 
-def _read(image: Image, box: Rows, step: int, averaged: int) -> tuple[np.ndarray, tuple[int, int]]:
+def _read(box: Box, step: int, averaged: int) -> tuple[np.ndarray, tuple[int, int]]:
     """A cutout and its first pixel. A giant's step skips whole beams, so it averages round each."""
-    top, left = (math.floor(box[axis] - (CUTOUT - 1) / 2 * step + 0.5) for axis in "yx")
+    top, left = (math.floor(at - (CUTOUT - 1) / 2 * step + 0.5) for at in (box.y, box.x))
     offsets = np.round((np.arange(averaged) - (averaged - 1) / 2) * step / averaged + 0.01).astype(
         int
     )
     total = np.zeros((CUTOUT, CUTOUT), np.float32)
     for y in (top + offsets).tolist():
         for x in (left + offsets).tolist():
-            total += image.pixels.read(Region(y, y + CUTOUT * step, x, x + CUTOUT * step), step)
+            total += box.image.pixels.read(Region(y, y + CUTOUT * step, x, x + CUTOUT * step), step)
     total[np.isinf(total)] = np.nan
-    return total / np.float32(averaged**2) - box["background"], (top, left)
+    return total / np.float32(averaged**2) - np.float32(box.background), (top, left)

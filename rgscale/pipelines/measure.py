@@ -6,7 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from rgscale.core.columns import SHAPES
-from rgscale.core.rows import Rows, best_of_each, take
+from rgscale.core.rows import Rows
+from rgscale.core.settings import Settings
 from rgscale.finding.sources import Sources
 from rgscale.io.images import Image
 from rgscale.io.sky import ARCSEC
@@ -26,6 +27,7 @@ def on_the_sky(image: Image, sources: Rows) -> Rows:
         "ra_err": scatter * np.sqrt(east),
         "dec_err": scatter * np.sqrt(north),
         "size": size,
+        "margin": sources["margin"] * image.sky.pixel,
         "size_deconv": size * sources["deconvolved_share"],
         "angle": np.degrees(np.arctan2(2 * mixed, north - east) / 2).round(4) % 180,
     }
@@ -38,32 +40,29 @@ def on_the_sky(image: Image, sources: Rows) -> Rows:
         "y": y,
         **{name: values.astype(np.float32) for name, values in measured.items()},
         **{name: sources[name] for name in ("n_components", "flags", "background")},
+        **{name: sources[name] for name in ("found_as", "found_score") if name in sources},
     }
 
 
-def components(image: Image, islands: Rows, rows: Rows) -> Rows:
-    """The islands of each row's source, once for each `source_id`."""
-    rows = take(rows, np.sort(best_of_each(rows["source_id"], rows["source"])))
-    order = np.argsort(islands["source"], kind="stable")
-    first = np.searchsorted(islands["source"][order], rows["source"])
-    row = np.repeat(np.arange(len(first)), rows["n_components"])
-    number = np.arange(len(row)) - np.searchsorted(row, row)
-    parts = take(islands, order[first[row] + number])
-    ra, dec, _ = image.sky.positions(parts["x"], parts["y"])
+def components(image: Image, islands: Rows) -> Rows:
+    """`reach` is how far off the centre of a piece of the island could lie; 0 for a whole point."""
+    ra, dec, _ = image.sky.positions(islands["x"], islands["y"])
+    reach = 2 * np.sqrt(np.trace(islands["spread"], axis1=1, axis2=2)) * image.sky.pixel
     return {
-        "source_id": rows["source_id"][row],
-        "component": (number + 1).astype(np.int32),
         "ra": ra,
         "dec": dec,
-        **{name: parts[name] for name in ("x", "y", "resolved")},
-        **{name: parts[name].astype(np.float32) for name in FLUXES if name in parts},
+        **{name: islands[name] for name in ("x", "y", "resolved")},
+        **{name: islands[name].astype(np.float32) for name in FLUXES if name in islands},
+        "reach": (reach * (islands["resolved"] | islands["edge"])).astype(np.float32),
     }
 
 
-def field_report(image: Image, sources: Sources) -> Rows:
+def field_report(image: Image, sources: Sources, settings: Settings) -> Rows:
     islands = sources.islands
     return about_the_image(image, 1) | {
-        "area": np.array([islands.area * abs(np.linalg.det(image.sky.scale)) / ARCSEC**2]),
+        "pixel_scale": np.array([image.sky.pixel]),
+        "plane": np.array([settings.plane or 0], np.int32),
+        "area": np.array([islands.area * (image.sky.pixel / ARCSEC) ** 2]),
         "rms": np.array([islands.noise], np.float32),
         "n_islands": np.array([len(islands.table["x"])]),
         "n_sources": np.array([len(sources.table["x"])]),
@@ -86,7 +85,7 @@ def about_the_image(image: Image, count: int) -> Rows:
 
 def identifiers(image: Image, places: Iterable[object]) -> np.ndarray:
     """The letter keeps a spreadsheet from reading one as a number."""
-    identity = image.identity()
+    identity = image.identity
     hashes = (hashlib.sha256(f"{identity} {place}".encode()).hexdigest() for place in places)
     return np.array(["s" + text[:16] for text in hashes], str)
 

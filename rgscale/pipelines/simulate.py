@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,20 +15,22 @@ from rgscale.core.beam import Beam
 from rgscale.core.columns import COLUMNS, Column
 from rgscale.core.errors import RgscaleError
 from rgscale.core.files import atomically, refuse_existing
+from rgscale.core.places import StrPath
 from rgscale.core.region import Region
 from rgscale.core.rows import Rows, take
 from rgscale.core.settings import Settings, check_choice, check_range
+from rgscale.io.annotations import MASKS_SUFFIX, write_masks
 from rgscale.io.catalogue import as_table, write_table
-from rgscale.io.header import read_cards, read_sky
+from rgscale.io.header import read_sky
 from rgscale.io.images import Image, is_png, open_image
-from rgscale.io.inputs import StrPath
 from rgscale.io.sky import ARCSEC, Sky
 from rgscale.pipelines.selection import finder_of
 from rgscale.simulate.field import STRIP_PIXELS, Field, add_blobs
+from rgscale.simulate.masks import true_objects
 from rgscale.simulate.population import draw_blobs, draw_population
 from rgscale.simulate.surveys import SURVEYS, Survey
 
-SIDES = 32, 100_000
+SIDES, MOST_MASKED_SIDE, MOST_DENSITY = (32, 100_000), 10_000, 10_000
 INJECTED_A_BEAM = 1e-3  # Enough to measure completeness on one field, and too few to blend much.
 
 
@@ -38,21 +41,31 @@ def simulate(
     size: int | None = None,
     seed: int = 0,
     into: StrPath | None = None,
+    density: float | None = None,
+    masks: bool = False,
     overwrite: bool = False,
 ) -> Table:
     """Write a synthetic field, or a copy of `into` with sources added.
 
-    Returns the truth, which is also written beside it as `NAME.truth.csv`.
+    Returns the truth, which is also written beside it as `NAME.truth.csv`. With `masks`, what
+    each pixel is of goes to `NAME.masks.fits`.
     """
     check_choice("--survey", survey.lower(), *SURVEYS)
     check_range("--size", size, *SIDES)
     check_range("--seed", seed, 0)
     out, like = Path(out), SURVEYS[survey.lower()]
+    check_range("--density", density, 1, MOST_DENSITY)
+    like = replace(like, density=density or like.density)
+    if into and (masks or density):
+        raise RgscaleError("--masks and --density are for new fields. Leave out --into.")
+    if masks:
+        check_range("With --masks, --size", size, SIDES[0], MOST_MASKED_SIDE)
     if out.suffix.lower() != ".fits" or out.is_dir():
         raise RgscaleError(f"{out}: --out must be a file that ends in .fits.")
     if into and (size or is_png(Path(into)) or Path(into).resolve() == out.resolve()):
         raise RgscaleError("--into takes a FITS field, keeps its size, and needs a separate --out.")
-    for path in (out, truth_path(out)):
+    masks_path = out.with_suffix(MASKS_SUFFIX)
+    for path in (out, truth_path(out), *[masks_path] * masks):
         refuse_existing(path, overwrite)
     if into:
         with TemporaryDirectory() as scratch:
@@ -60,7 +73,11 @@ def simulate(
             truth, sky = inject(out, image, like, INJECTED_A_BEAM, seed)[0], image.sky
     else:
         field = Field(like, size or 2048, seed)
-        truth, _, sky = draw_field(out, field)
+        truth, blobs, sky = draw_field(out, field)
+        if masks:
+            with atomically(masks_path) as staged:
+                pixels = fits.getdata(out).astype(np.float32)
+                write_masks(staged, *true_objects(field, pixels, blobs, truth["length"] > 0))
     ra, dec, scale = sky.positions(truth["x"], truth["y"])
     turn = truth.pop("turn")
     east, north = (scale @ np.column_stack([np.cos(turn), np.sin(turn)])[..., None])[..., 0].T
@@ -115,12 +132,12 @@ def inject(
 
 def write_field(path: Path, field: Field, blobs: Rows) -> Sky:
     survey, side = field.survey, field.side
-    cards = fits.Header({"RADESYS": "ICRS"})
+    cards = fits.Header({"RADESYS": "ICRS", "TELESCOP": survey.telescope})
     for axis, kind, sign in ((1, "RA---SIN", -1), (2, "DEC--SIN", 1)):
         cards[f"CTYPE{axis}"], cards[f"CRVAL{axis}"] = kind, float(survey.centre[axis - 1])
         cards[f"CRPIX{axis}"], cards[f"CDELT{axis}"] = (side + 1) / 2, sign * survey.pixel / ARCSEC
     _write(path, (side, side), cards, survey.beam, survey.frequency, field.strips(blobs))
-    return read_sky(read_cards(cards), (1, 2), None)
+    return read_sky(dict(cards), (1, 2), None)
 
 
 def _write(

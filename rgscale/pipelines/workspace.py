@@ -1,105 +1,153 @@
 """`OUT.parts/`: finished units, and the record of what the output holds."""
 
-import hashlib
 import json
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-from filelock import FileLock, Timeout
-
-from rgscale.core.errors import RgscaleError
-from rgscale.core.files import refuse_existing, remove, save_json
+from rgscale.core.errors import FatalError, RgscaleError, is_full, is_of_storage
+from rgscale.core.files import move, refuse_existing, remove, save_json
+from rgscale.core.places import digest, is_remote, stamp
 from rgscale.io.inputs import PARTS_SUFFIX
+from rgscale.pipelines.lock import LOCK, exclusively
 
-MANIFEST, LOCK = "manifest.json", "lock"
+MANIFEST, GIVEN = "manifest.json", "given"
 
-# A piece is a folder of parts: one field, or one batch of cutout files. It maps each of its
-# input files to that file's stamp.
-Pieces = dict[str, dict[str, str]]
-
-
-def digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()[:16]
+# A piece is one field, or one batch of cutout files. This maps each of its files to their stamps.
+Held = dict[str, str]
 
 
-def stamp(path: Path) -> str:
-    """Changes whenever the file, or any file of the folder, does. Empty if there is none."""
-    if not os.path.exists(path):
-        return ""
-    files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
-    return digest([(file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+class Summary(NamedTuple):
+    """A finished piece."""
+
+    key: str
+    sizes: list[tuple[int, int]]  # The rows and the cutouts of each part.
+    footprint: list[float] | None  # Only a field on the sky has one.
+    notes: Mapping[str, Sequence[str]]  # What had to be assumed, by file.
+
+
+class Parts(NamedTuple):
+    """Where things lie in the folder."""
+
+    folder: Path
+    key: str  # Of the settings and the model.
+
+    @property
+    def manifest(self) -> Path:
+        return self.folder / MANIFEST
+
+    @property
+    def targets(self) -> Path:
+        return self.scratch("targets") / self.key
+
+    def key_of(self, held: Held) -> str:
+        return digest(self.key, held)
+
+    def part(self, key: str, number: int) -> Path:
+        return self.folder / key / f"part-{number}.npz"
+
+    def field(self, key: str) -> Path:
+        return self.folder / key / "field.zarr"
+
+    def scratch(self, key: str) -> Path:
+        return self.folder / "scratch" / key
+
+    def seal(self, summary: Summary) -> Summary:
+        save_json(self.folder / f"{summary.key}.json", summary)
+        return summary
+
+    def summary(self, key: str) -> Summary:
+        return Summary(*json.loads((self.folder / f"{key}.json").read_bytes()))
+
+    def finished(self) -> set[str]:
+        return {path.stem for path in self.folder.iterdir() if path.suffix == ".json"} - {
+            "manifest"
+        }
 
 
 class Workspace:
-    def __init__(self, outputs: Sequence[Path], key: str, overwrite: bool) -> None:
+    def __init__(self, outputs: Sequence[Path], parts: Parts, overwrite: bool) -> None:
         """The first of `outputs` is the main one."""
-        self.outputs, self.key, self.folder = outputs, key, _parts_folder(outputs[0])
-        path = self.folder / MANIFEST
-        manifest = json.loads(path.read_text()) if path.exists() else {}
-        self.sealed: Pieces = {}
-        for output in outputs:
+        self.outputs, self.parts = outputs, parts
+        manifest = json.loads(parts.manifest.read_bytes()) if parts.manifest.exists() else {}
+        # Killed while its outputs were going into place: whichever are there are its own.
+        publishing = bool(manifest) and "outputs" not in manifest
+        self.sealed: dict[str, Held] = {}
+        for output in [] if publishing else outputs:
             if manifest.get("outputs", {}).get(output.name) != stamp(output):
                 refuse_existing(output, overwrite)
         if overwrite:
-            for piece in manifest.get("pieces", {}):
-                remove(self.folder / Path(piece).name)
-        elif outputs[0].exists() and manifest["key"] != key:
+            for key in manifest.get("pieces", {}):
+                remove(parts.folder / f"{Path(key).name}.json")
+                remove(parts.folder / Path(key).name)
+        elif outputs[0].exists() and manifest["key"] != parts.key:
             raise RgscaleError(
-                f"{outputs[0]} was made with other settings. Change --out, or give --overwrite."
+                f"{outputs[0]} was made with other settings or another model. Change --out, or "
+                "give --overwrite."
             )
-        elif outputs[0].exists():
+        elif outputs[0].exists() or (publishing and manifest["key"] == parts.key):
             self.sealed = manifest["pieces"]
         if overwrite or not manifest:
-            save_json(path, {})
+            save_json(parts.manifest, {})
+        remove(self.staging)
 
-    def seal(self, pieces: Pieces) -> None:
-        """Record the output that was just written, and drop the parts that it does not use."""
+    @property
+    def staging(self) -> Path:
+        return self.parts.scratch("staging")
+
+    @contextmanager
+    def publishing(self, pieces: Mapping[str, Held]) -> Iterator[None]:
+        """Put the outputs in place within this. They are recorded, and unused parts dropped."""
+        manifest = {"key": self.parts.key, "pieces": pieces}
+        save_json(self.parts.manifest, manifest)
+        yield
         stamps = {output.name: stamp(output) for output in self.outputs}
-        manifest = {"key": self.key, "outputs": stamps, "pieces": pieces}
-        save_json(self.folder / MANIFEST, manifest)
-        for path in self.folder.iterdir():
-            if path.name not in (MANIFEST, LOCK) and path.name not in pieces:
+        save_json(self.parts.manifest, manifest | {"outputs": stamps})
+        for path in list(self.parts.folder.iterdir()):
+            if path.name not in (MANIFEST, LOCK, GIVEN) and path.stem not in pieces:
                 remove(path)
+
+    def publish(self, staged: Sequence[Path], pieces: Mapping[str, Held]) -> None:
+        """The main output goes last, so that it never stands beside older side tables."""
+        with self.publishing(pieces):
+            for source, output in reversed(list(zip(staged, self.outputs, strict=True))):
+                move(source, output)
 
 
 @contextmanager
 def open_workspace(outputs: Sequence[Path], key: str, overwrite: bool) -> Iterator[Workspace]:
-    folder = _parts_folder(outputs[0])
-    if folder.exists() and not {MANIFEST, LOCK} & set(os.listdir(folder)) and os.listdir(folder):
-        raise RgscaleError(f"{folder} is in the way. Move it, or choose another --out.")
-    with exclusively(folder):
+    parts = Parts(outputs[0].with_name(outputs[0].name + PARTS_SUFFIX), key)
+    held = {path.name for path in parts.folder.iterdir()} if parts.folder.is_dir() else set()
+    if held and not {MANIFEST, LOCK} & held:
+        raise RgscaleError(f"{parts.folder} is in the way. Move it, or choose another --out.")
+    with exclusively(parts.folder):
         try:
-            yield Workspace(outputs, key, overwrite)
-        finally:
-            unused = not any(folder.glob("*/*.npz")) and not _is_sealed(folder)
-            if unused:
-                remove(folder)
+            yield Workspace(outputs, parts, overwrite)
+        except RgscaleError:
+            if not is_remote(parts.folder) and _is_unused(parts):
+                remove(parts.folder)
+            raise
+
+
+def _is_unused(parts: Parts) -> bool:
+    worked = any(path for path in parts.folder.rglob("*.npz") if "targets" not in path.parts[-3:])
+    return not worked and not (parts.manifest.exists() and json.loads(parts.manifest.read_bytes()))
 
 
 @contextmanager
-def exclusively(folder: Path) -> Iterator[None]:
-    """Make the folder, and keep other runs out of it."""
-    lock = FileLock(folder / LOCK, blocking=False)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise RgscaleError(
-            f"Another run is writing {folder}. Wait, or choose another --out."
-        ) from None
-    except OSError as error:
-        raise RgscaleError(f"{folder}: {error.strerror}. Choose another --out.") from error
+def storage_faults(out: object) -> Iterator[None]:
     try:
         yield
-    finally:
-        lock.release()
-
-
-def _is_sealed(folder: Path) -> bool:
-    return (folder / MANIFEST).exists() and bool(json.loads((folder / MANIFEST).read_text()))
-
-
-def _parts_folder(out: Path) -> Path:
-    return out.absolute().with_name(out.name + PARTS_SUFFIX)
+    except Exception as error:
+        if is_full(error):
+            raise FatalError(
+                f"The disk is full, or over its quota, while writing {out}. Free some space and "
+                "run again: finished work is kept."
+            ) from error
+        if is_of_storage(error):
+            raise FatalError(
+                f"Storage failed while making {out}: {error}. Check the path, or for S3 the "
+                "endpoint and the credentials, and run again: finished work is kept."
+            ) from error
+        raise

@@ -7,32 +7,65 @@ from pathlib import Path
 import numpy as np
 from astropy.table import Table
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from rgscale.core.rows import Rows
 from rgscale.metrics.uncertainty import mean_interval
 from rgscale.report.saving import plain_text, save_figure
 
-VIOLINS = ("macro_f1_paper", "accuracy", "loss", "overfitting", "epochs", "seconds")
+VIOLINS = (
+    *("macro_f1_paper", "accuracy", "loss", "overfitting", "epochs"),
+    *("map50", "pixel_f1", "object_f1", "seconds"),
+)
 MOST_PANELS = 36
 Arrays = Mapping[str, Sequence[Rows]]
 
 
 @plain_text
-def draw_classifier_run(
-    results: Table, arrays: Arrays, classes: Sequence[str], folder: Path
+def draw_run(
+    results: Table, arrays: Arrays, classes: Sequence[str], stop_loss: float | None, folder: Path
 ) -> None:
+    """Each figure that the trials have the arrays for. Only XOR has a `stop_loss`."""
+
+    def having(name: str) -> Arrays:
+        return {network: runs for network, runs in arrays.items() if name in runs[0]}
+
     _draw_violins(results, VIOLINS, folder)
-    save_figure(_panels(arrays, _draw_curves), folder / "loss_curves.png")
-    scored = {name: runs for name, runs in arrays.items() if "confusion" in runs[0]}
-    if scored:
+    if stop_loss is not None:
+        _draw_bands(arrays, stop_loss, folder)
+    if trained := having("validation_loss"):
+        save_figure(_panels(trained, _draw_curves), folder / "loss_curves.png")
+    if scored := having("confusion"):
         figure = _panels(scored, lambda axes, runs: _draw_confusion(axes, runs, classes))
         save_figure(figure, folder / "confusion.png")
+    if shown := having("example/image"):
+        save_figure(_examples(shown, classes), folder / "examples.png")
 
 
-@plain_text
-def draw_xor_run(results: Table, arrays: Arrays, stop_loss: float, folder: Path) -> None:
-    _draw_violins(results, ["epochs"], folder)
+def _examples(arrays: Arrays, classes: Sequence[str]) -> Figure:
+    """A column for the truth and one for each network, on the same test images."""
+    first = next(iter(arrays.values()))[0]
+    columns = {"truth": first["example/true"]}
+    columns |= {name: runs[0]["example/found"] for name, runs in list(arrays.items())[:12]}
+    images, colours = first["example/image"], ListedColormap([f"C{n}" for n in range(len(classes))])
+    figure = Figure((1.6 * len(columns), 1.6 * len(images) + 0.7), layout="constrained")
+    panels = figure.subplots(len(images), len(columns), subplot_kw={"xticks": [], "yticks": []})
+    for column, (name, maps) in zip(panels.T, columns.items(), strict=True):
+        column[0].set_title(name, fontsize=10)
+        for axes, image, marked in zip(column, images.astype(float), maps.astype(int), strict=True):
+            axes.imshow(image, "gray", vmin=0, vmax=1, origin="lower")
+            limits = {"vmin": 0.5, "vmax": len(classes) + 0.5, "interpolation": "nearest"}
+            axes.imshow(
+                np.ma.masked_equal(marked, 0), colours, alpha=0.85, origin="lower", **limits
+            )
+    keys = [Patch(color=f"C{n}", label=name) for n, name in enumerate(classes)]
+    figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
+    return figure
+
+
+def _draw_bands(arrays: Arrays, stop_loss: float, folder: Path) -> None:
     figure = Figure((8, 5), layout="constrained")
     axes = figure.subplots()
     for name, (run, *_) in arrays.items():

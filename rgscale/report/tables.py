@@ -1,19 +1,28 @@
-"""A run's summary and a model's card, as Markdown."""
+"""A run's summary, as Markdown."""
 
-import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 from astropy.table import Table
 
 from rgscale.core.columns import column_suffix
+from rgscale.metrics.objects import ALL, MEAN, OBJECTS
+from rgscale.report.markdown import escaped, table
 
-HEADLINE = ("accuracy", "macro_f1", "macro_f1_paper", "loss", "overfitting", "epochs", "seconds")
+HEADLINE = (
+    *("accuracy", "macro_f1", "macro_f1_paper", "loss", "overfitting", "epochs"),
+    *("map50", "map50_apart", "pixel_f1", "object_f1", "tight_f1"),
+    *("parameters", "operations_a_pixel", "pixels_a_second", "seconds"),
+)
+COMPARED = ("macro_f1_paper", "map50", "object_f1", "epochs")
+MEASURES = ("f1", "reliability", "completeness")
 
 
-def summary_page(results: Table, summary: Table, baseline: str, classes: Sequence[str]) -> str:
-    compared = "macro_f1_paper" if classes else "epochs"
+def summary_page(
+    results: Table, summary: Table, scores: Table, baseline: str, classes: Sequence[str]
+) -> str:
+    compared = next((name for name in COMPARED if name in results.colnames), "")
     by_network: dict[str, list[str]] = {}
     for network, status in results.iterrows("network", "status"):
         by_network.setdefault(network, []).append(status)
@@ -33,7 +42,7 @@ def summary_page(results: Table, summary: Table, baseline: str, classes: Sequenc
                     *(_with_interval(r["mean"], r["interval"]) if r else "" for r in own),
                 ]
             )
-        return _table(["network", "trials", *shown], rows)
+        return table(["network", "trials", *shown], rows)
 
     sections = ["# Results", "Means over trials, with 95% intervals.", means(HEADLINE)]
     gains = [row for (_, name), row in cells.items() if name == compared and np.isfinite(row["p"])]
@@ -47,9 +56,9 @@ def summary_page(results: Table, summary: Table, baseline: str, classes: Sequenc
             for row in gains
         ]
         sections += [
-            f"## {compared} against {_escaped(baseline)}",
+            f"## {compared} against {escaped(baseline)}",
             "A t test paired by seed, with Holm's correction. It measures seed noise on one split.",
-            _table(["network", "difference", "p"], rows),
+            table(["network", "difference", "p"], rows),
         ]
     if classes and "accuracy" in summary["measure"]:
         for score in ("precision", "recall", "f1"):
@@ -57,63 +66,28 @@ def summary_page(results: Table, summary: Table, baseline: str, classes: Sequenc
                 f"## {score}",
                 means([f"{score}_{column_suffix(name)}" for name in classes]),
             ]
-    return "\n\n".join(sections) + "\n"
+    return "\n\n".join(sections + (_finder_sections(scores) if len(scores) else [])) + "\n"
 
 
-def model_card(
-    about: str,
-    classes: Sequence[str],
-    counts: Mapping[str, int],
-    confidence: Mapping[str, Any],
-    curve: Sequence[tuple[str, float, float]],
-    scores: Mapping[str, float],
-    recipe: Mapping[str, Any],
-) -> str:
-    prior = ", ".join(
-        f"{name} {share:.0%}" for name, share in zip(classes, confidence["prior"], strict=True)
-    )
-    covered = "beams of {:.3g} to {:.3g} arcsec".format(*confidence["beams"])
-    if confidence["frequencies"]:
-        covered += " at {:.0f} to {:.0f} MHz".format(*np.divide(confidence["frequencies"], 1e6))
-    sections = [
-        "# Model card",
-        about.strip()
-        or "The terms of its training images apply to it. FIRST's allow only scholarly, "
-        "educational and private non-commercial use.",
-        "## Confidence",
-        f"Its probabilities assume this class prior: {_escaped(prior)}. They are calibrated by a "
-        f"temperature of {confidence['temperature']:.2f}, fitted out of fold.",
-        "Each network was scored on its validation galaxies, as they are, with noise added, and "
-        "smoothed. The extended classes count equally. The error is over five equal-count bins.",
-        _table(
-            ["galaxies", "accuracy", "calibration error"],
-            [[name, f"{accuracy:.1%}", f"{error:.3f}"] for name, accuracy, error in curve],
-        ),
-        f"In a field, a resolved source under {confidence['least_sigmas']:g} sigma or "
-        f"{confidence['least_beams']:g} beams is `UNCLASSIFIABLE`: those are the lowest levels "
-        "measured that keep half the skill over guessing. Images with other than "
-        f"{covered} are `OUT_OF_DOMAIN`: that is the training range, widened by a fixed margin.",
-        "## Test scores",
-        "The mean over its networks, each alone and at full precision.",
-        _table(["score", "value"], [[name, f"{value:.4f}"] for name, value in scores.items()]),
-        "## Training",
-        "Galaxies of the first network: "
-        + ", ".join(f"{n} {split}" for split, n in counts.items())
-        + ".",
-        _table(["setting", "value"], [[k, str(v)] for k, v in recipe.items() if v is not None]),
-    ]
-    return "\n\n".join(sections) + "\n"
+def _finder_sections(scores: Table) -> list[str]:
+    """F1 by class at each level, and the classes' mean in each subset."""
+
+    def pivot(rows: Table, across: str, measure: str = "f1") -> str:
+        columns, networks = (list(dict.fromkeys(rows[n].tolist())) for n in (across, "network"))
+        cells = {(row["network"], row[across]): f"{row[measure]:.3f}" for row in rows}
+        lines = [[n, *(cells.get((n, column), "") for column in columns)] for n in networks]
+        return table(["network", *columns], lines)
+
+    whole, sections = scores[scores["subset"] == ALL], []
+    for level, measure in product(dict.fromkeys(whole["level"].tolist()), MEASURES):
+        sections += [
+            f"## {measure}, {level}",
+            pivot(whole[whole["level"] == level], "class", measure),
+        ]
+    parts = scores[(scores["level"] == OBJECTS) & (scores["class"] == MEAN)]
+    return [*sections, f"## f1, {OBJECTS}, by subset", pivot(parts, "subset")]
 
 
 def _with_interval(mean: float, half: float, sign: str = "") -> str:
     digits = 0 if abs(mean) >= 100 else 1 if abs(mean) >= 3 else 3
     return f"{mean:{sign}.{digits}f}" + f" ± {half:.{digits}f}" * bool(np.isfinite(half))
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join("| " + " | ".join(map(_escaped, line)) + " |" for line in lines)
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"([\\`*\[\]<>|&])", r"\\\1", " ".join(text.split()))

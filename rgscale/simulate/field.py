@@ -36,16 +36,18 @@ class Field:
         return self.survey.beam.in_pixels(north_up(self.survey.pixel))
 
     def strips(self, blobs: Rows) -> Iterator[np.ndarray]:
-        survey, width = self.survey, self.beam.width
-        seen = _through_beam(blobs, self.beam)
-        dazzling = seen[seen[:, 2] * survey.sidelobe > survey.noise / 2]
         top = 0
-        for strip in unit_noise(self.side, width / FWHM_SIGMAS, self.seed):
+        for strip in unit_noise(self.side, self.beam.width / FWHM_SIGMAS, self.seed):
             strip *= self.rms(np.arange(self.side), np.arange(top, top + len(strip))[:, None])
-            _add_gaussians(strip, top, seen)
-            _add_sidelobes(strip, top, dazzling, width, survey.sidelobe, survey.spokes)
+            add_blobs(strip, top, blobs, self.beam)
+            self.add_sidelobes(strip, top, blobs)
             top += len(strip)
             yield strip
+
+    def add_sidelobes(self, strip: np.ndarray, top: int, blobs: Rows) -> None:
+        survey, seen = self.survey, _through_beam(blobs, self.beam)
+        dazzling = seen[seen[:, 2] * survey.sidelobe > survey.noise / 2]
+        _add_sidelobes(strip, top, dazzling, self.beam.width, survey.sidelobe, survey.spokes)
 
 
 def add_blobs(strip: np.ndarray, top: int, blobs: Rows, beam: PixelBeam) -> None:

@@ -11,34 +11,52 @@ import zarr
 from rgscale.core.columns import Column
 from rgscale.core.errors import RgscaleError
 from rgscale.core.files import check_format
-from rgscale.core.rows import Rows, take
-from rgscale.store.write import FORMAT, FORMAT_KEY
+from rgscale.core.rows import Rows, concatenate, take
+from rgscale.store.write import FORMAT, FORMAT_KEY, TABLE_CHUNK
 
 
 class Store:
     def __init__(self, path: Path, called: Path | None = None) -> None:
         self.path, self.name = path.absolute(), called or path
         with self._reading():
-            self._root = zarr.open_group(self.path, mode="r", use_consolidated=True)
-            self.provenance: dict[str, Any] = dict(self._root.attrs)
+            self.root: Any = zarr.open_group(str(self.path), mode="r", use_consolidated=True)
+            self.provenance: dict[str, Any] = dict(self.root.attrs)
             check_format(path, "store", self.provenance.pop(FORMAT_KEY), FORMAT)
 
-    def table(self, name: str) -> tuple[Rows, dict[str, Column]]:
-        rows, columns = {}, {}
+    def count(self, name: str) -> int:
         with self._reading():
-            group: Any = self._root[name]
-            for column in group.attrs["columns"]:
-                values, about = group[column][:], group[column].attrs
-                rows[column] = (
-                    np.array(values.tolist(), str) if values.dtype.kind == "T" else values
+            return int(
+                self.root[
+                    f"{name}/{'cutout' if name == 'cutouts' else next(iter(self.columns(name)))}"
+                ].shape[0]
+            )
+
+    def columns(self, name: str) -> dict[str, Column]:
+        with self._reading():
+            group = self.root[name]
+            return {
+                column: Column(
+                    *(group[column].attrs.get(k, "") for k in ("description", "units", "ucd"))
                 )
-                columns[column] = Column(
-                    *(about.get(k, "") for k in ("description", "units", "ucd"))
-                )
-        return rows, columns
+                for column in group.attrs["columns"]
+            }
+
+    def batches(self, name: str) -> Iterator[Rows]:
+        """At least one, though it may have no rows."""
+        for start in range(0, max(self.count(name), 1), TABLE_CHUNK):
+            with self._reading():
+                rows = {
+                    c: self.root[name][c][start : start + TABLE_CHUNK] for c in self.columns(name)
+                }
+            yield {
+                c: np.array(v.tolist(), str) if v.dtype.kind == "T" else v for c, v in rows.items()
+            }
+
+    def table(self, name: str) -> Rows:
+        return concatenate(list(self.batches(name)))
 
     def labelled(self) -> Rows:
-        rows, _ = self.table("sources")
+        rows = self.table("sources")
         if "label" not in rows:
             raise RgscaleError(
                 f"{self.name}: it has no labels. Preprocess it with --labels TABLE, or put the "
@@ -47,9 +65,8 @@ class Store:
         return take(rows, rows["label"] != "")
 
     def cutouts(self, names: tuple[str, ...]) -> dict[str, Any]:
-        """Arrays that are read only where they are indexed."""
         with self._reading():
-            return {name: self._root[f"cutouts/{name}"] for name in names}
+            return open_cutouts(self.path, names)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -59,3 +76,10 @@ class Store:
             raise RgscaleError(
                 f"{self.name}: this is not a whole store. Make it with `rgscale preprocess`."
             ) from error
+
+
+def open_cutouts(store: Path, names: tuple[str, ...]) -> dict[str, Any]:
+    """Arrays that are read only where they are indexed. The store's root grows with its fields,
+    so it is not opened.
+    """
+    return {name: zarr.open_array(str(store / "cutouts" / name), mode="r") for name in names}

@@ -1,12 +1,13 @@
 """A trial that trains and scores one of the paper's networks."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from rgscale.core.rows import Rows, take
+from rgscale.core.rows import Rows, concatenate, take
 from rgscale.core.stamps import FEATURES
 from rgscale.metrics.classification import confusion, scores
 from rgscale.models.architecture import Architecture
@@ -27,7 +28,6 @@ class ClassifierTask:
         import keras
 
         from rgscale.models.networks import GUIDE
-        from rgscale.training.fit import fit
 
         started = time.perf_counter()
         recipe: Recipe = trial.settings
@@ -40,12 +40,12 @@ class ClassifierTask:
             guide = network.get_layer(GUIDE)
             if not guided:
                 acnn, _ = self._network(recipe.architecture(examples.classes).guide)
-                fit(acnn, examples, recipe, seed)
+                _train(acnn, examples, recipe, seed)
                 for trained, frozen in zip(acnn.layers, guide.layers, strict=True):
                     frozen.set_weights(trained.get_weights())
             row = _score(guide, examples, recipe, "test")[0]
             row["guide_seconds"] = time.perf_counter() - started
-        curves = fit(network, examples, recipe, seed)
+        curves = _train(network, examples, recipe, seed)
         tested, arrays = _score(network, examples, recipe, "test")
         row |= tested | {"epochs": len(curves["train_loss"])}
         validated = _score(network, examples, recipe, "validation")[0]
@@ -75,10 +75,9 @@ def _score(
 ) -> tuple[dict[str, float], Rows]:
     """`loss` is the plain cross-entropy, or an ACNN's feature loss, so networks compare."""
     from rgscale.models.networks import average_views, feature_loss
-    from rgscale.training.fit import predict
 
     feed = Feed(examples, split, recipe.architecture(examples.classes).view)
-    answers = predict(average_views(network, recipe.views), feed, recipe.batch_size)
+    answers = _predict(average_views(network, recipe.views), feed, recipe.batch_size)
     truth, labels = take(examples.targets(), feed.galaxies), examples.labels[feed.galaxies]
     row: dict[str, float] = {}
     arrays: Rows = {}
@@ -95,8 +94,44 @@ def _score(
     return row, arrays
 
 
-def export_graph(architecture: Architecture, weights: list[np.ndarray]) -> bytes:
-    """Run on a worker, which spares the caller TensorFlow's import and its chatter."""
-    from rgscale.models.export import lite_graph
+def losses_of(network: Any, recipe: Recipe) -> tuple[dict[str, Any], dict[str, float] | None]:
+    import keras
 
-    return lite_graph(architecture, weights)
+    from rgscale.models.networks import feature_loss
+
+    losses = {
+        "classes": keras.losses.CategoricalCrossentropy(label_smoothing=recipe.label_smoothing),
+        "features": feature_loss,
+    }
+    weights = {"classes": recipe.main_weight, "features": 1 - recipe.main_weight}
+    return {name: losses[name] for name in network.output}, weights if len(
+        network.output
+    ) > 1 else None
+
+
+def _train(network: Any, examples: Examples, recipe: Recipe, seed: int) -> Rows:
+    from rgscale.training.fit import fit
+
+    view, rng = recipe.architecture(examples.classes).view, np.random.default_rng(seed)
+    train = Feed(examples, "train", view, recipe.augment)
+    # The paper turns its validation set too.
+    turned = "sixfold" if recipe.augment == "sixfold" else "none"
+    validation = Feed(examples, "validation", view, turned)
+    losses, weights = losses_of(network, recipe)
+    targets = {name: values for name, values in examples.targets().items() if name in losses}
+
+    def epoch() -> Iterator[tuple[np.ndarray, Rows]]:
+        return (
+            (images, take(targets, galaxies)) for images, galaxies in train.shuffled(recipe, rng)
+        )
+
+    def validate() -> float:
+        answers = _predict(network, validation, recipe.batch_size)
+        return float(network.compute_loss(y=take(targets, validation.galaxies), y_pred=answers))
+
+    return fit(network, losses, recipe, epoch, train.steps(recipe), validate, weights)
+
+
+def _predict(network: Any, feed: Feed, batch_size: int) -> Rows:
+    answers = concatenate([network.predict_on_batch(batch) for batch in feed.in_order(batch_size)])
+    return take(answers, slice(len(feed.galaxies)))

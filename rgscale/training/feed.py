@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -25,9 +26,11 @@ class Feed:
         copies = 6 if augment == "sixfold" else 1
         self.galaxies = np.repeat(examples.splits[split], copies)
         self._angles = np.resize(np.arange(copies) * 2 * math.pi / copies, len(self.galaxies))
-        self._cache = None
-        if not self._random and 4 * math.prod(view.shape) * len(self.galaxies) < CACHE_BYTES:
-            self._cache = np.concatenate(list(self.in_order(64)))[: len(self.galaxies)]
+
+    def steps(self, recipe: Recipe) -> int:
+        """The batches in an epoch."""
+        classes = len(np.unique(self._examples.labels[self.galaxies])) if recipe.balance else 1
+        return math.ceil(len(self.galaxies) // classes * classes / recipe.batch_size)
 
     def in_order(self, batch_size: int) -> Iterator[np.ndarray]:
         """Every item's image. The first items fill the last batch, so that one shape is traced."""
@@ -52,8 +55,16 @@ class Feed:
             yield render(stamps, self._view, poses), self.galaxies[items]
 
     def _images(self, items: np.ndarray) -> np.ndarray:
-        if self._cache is not None:
+        if 4 * math.prod(self._view.shape) * len(self.galaxies) < CACHE_BYTES:
             return self._cache[items]
+        return self._rendered(items)
+
+    @cached_property
+    def _cache(self) -> np.ndarray:
+        batches = _full_batches(np.arange(len(self.galaxies)), 64)
+        return np.concatenate([self._rendered(items) for items in batches])
+
+    def _rendered(self, items: np.ndarray) -> np.ndarray:
         return render(self._read(items), self._view, self._poses(items))
 
     def _read(self, items: np.ndarray) -> Rows:

@@ -1,77 +1,90 @@
-"""The training loop."""
+"""The training loop of every network."""
 
 import math
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import keras
 import numpy as np
 
-from rgscale.core.rows import Rows, concatenate, take
-from rgscale.models.networks import feature_loss
-from rgscale.training.examples import Examples
-from rgscale.training.feed import Feed
-from rgscale.training.recipe import Recipe
+from rgscale.core.rows import Rows
+from rgscale.training.recipe import Training
 
 WARM_UP = 0.05
 
 
-def fit(network: keras.Model, examples: Examples, recipe: Recipe, seed: int) -> Rows:
-    """Train in place, and return each epoch's `train_loss` and `validation_loss`.
+def fit(
+    network: keras.Model,
+    losses: Mapping[str, Any],
+    recipe: Training,
+    epoch: Callable[[], Iterable[tuple[np.ndarray, Rows]]],
+    steps_an_epoch: int,
+    validate: Callable[[], float],
+    weights: dict[str, float] | None = None,
+    most_norm: float | None = None,
+) -> Rows:
+    """Train in place. Returns each epoch's `train_loss` and `validation_loss`, and the `steps`.
 
     With `patience`, the network ends with the weights of its best validation loss.
     """
-    view = recipe.architecture(examples.classes).view
-    train = Feed(examples, "train", view, recipe.augment)
-    # The paper turns its validation set too.
-    turned = "sixfold" if recipe.augment == "sixfold" else "none"
-    validation = Feed(examples, "validation", view, turned)
-    compile_network(network, recipe, math.ceil(len(train.galaxies) / recipe.batch_size))
-    targets = {name: values for name, values in examples.targets().items() if name in network.loss}
-    rng = np.random.default_rng(seed)
+    kind = getattr(keras.optimizers, _OPTIMIZERS[recipe.optimizer])
+    optimizer = kind(recipe.rate, weight_decay=recipe.weight_decay, global_clipnorm=most_norm)
+    network.compile(optimizer, dict(losses), weights, jit_compile=False)
+    budget = _Budget(recipe, steps_an_epoch)
     train_losses, validation_losses = [], []
     best_epoch, best_weights = 0, None
-    for epoch in range(recipe.epochs):
-        losses = []
-        for images, galaxies in train.shuffled(recipe, rng):
+    while budget.spent < 1:
+        seen = []
+        budget.resume()
+        for images, targets in epoch():
+            if recipe.schedule == "cosine":
+                optimizer.learning_rate = recipe.rate * _cosine(budget.spent)
             network.reset_metrics()
-            logs = network.train_on_batch(images, take(targets, galaxies), return_dict=True)
-            losses.append(logs["loss"])
-        train_losses.append(np.mean(losses))
+            seen.append(network.train_on_batch(images, targets, return_dict=True)["loss"])
+            if budget.step() >= 1:
+                break
+        train_losses.append(np.mean(seen))
         if not np.isfinite(train_losses[-1]):
             raise FloatingPointError("the loss is no longer finite; lower learning_rate")
-        answers = predict(network, validation, recipe.batch_size)
-        truth = take(targets, validation.galaxies)
-        validation_losses.append(float(network.compute_loss(y=truth, y_pred=answers)))
-        if recipe.patience and np.argmin(validation_losses) == epoch:
-            best_epoch, best_weights = epoch, network.get_weights()
-        elif recipe.patience and epoch - best_epoch >= recipe.patience:
+        validation_losses.append(validate())
+        latest = len(validation_losses) - 1
+        if recipe.patience and np.argmin(validation_losses) == latest:
+            best_epoch, best_weights = latest, network.get_weights()
+        elif recipe.patience and latest - best_epoch >= recipe.patience:
             break
     if best_weights is not None:
         network.set_weights(best_weights)
-    return {"train_loss": np.array(train_losses), "validation_loss": np.array(validation_losses)}
+    curves = {"train_loss": np.array(train_losses), "validation_loss": np.array(validation_losses)}
+    return curves | {"steps": np.array(budget.steps)}
 
 
-def predict(network: keras.Model, feed: Feed, batch_size: int) -> Rows:
-    answers = concatenate([network.predict_on_batch(batch) for batch in feed.in_order(batch_size)])
-    return take(answers, slice(len(feed.galaxies)))
+_OPTIMIZERS = {"adam": "Adam", "adamw": "AdamW", "nadam": "Nadam"}
 
 
-def compile_network(network: keras.Model, recipe: Recipe, steps_an_epoch: int) -> None:
-    rate = recipe.rate
-    if recipe.schedule == "cosine":
-        steps = steps_an_epoch * recipe.epochs
-        warm_up = int(WARM_UP * steps)
-        rate = keras.optimizers.schedules.CosineDecay(
-            0.0, steps - warm_up, warmup_target=recipe.rate, warmup_steps=warm_up
-        )
-    kind = keras.optimizers.AdamW if recipe.optimizer == "adamw" else keras.optimizers.Nadam
-    losses = {
-        "classes": keras.losses.CategoricalCrossentropy(label_smoothing=recipe.label_smoothing),
-        "features": feature_loss,
-    }
-    weights = {"classes": recipe.main_weight, "features": 1 - recipe.main_weight}
-    outputs = list(network.output)
-    network.compile(
-        kind(rate, weight_decay=recipe.weight_decay),
-        {name: losses[name] for name in outputs},
-        weights if len(outputs) > 1 else None,
-    )
+def _cosine(spent: float) -> float:
+    if spent < WARM_UP:
+        return spent / WARM_UP
+    return (1 + math.cos(math.pi * (spent - WARM_UP) / (1 - WARM_UP))) / 2
+
+
+class _Budget:
+    """Minutes are of processor time for each core, so a busy machine does not shorten them."""
+
+    def __init__(self, recipe: Training, steps_an_epoch: int) -> None:
+        cores = int(os.environ.get("TF_NUM_INTRAOP_THREADS", 1))
+        self._most_steps = recipe.epochs * steps_an_epoch
+        self._most_seconds = 60 * cores * (recipe.minutes or math.inf)
+        self.steps, self.spent, self._seconds, self._since = 0, 0.0, 0.0, 0.0
+
+    def resume(self) -> None:
+        self._since = time.process_time()
+
+    def step(self) -> float:
+        # The first step builds the graph.
+        self._seconds += (time.process_time() - self._since) * bool(self.steps)
+        self.resume()
+        self.steps += 1
+        self.spent = max(self.steps / self._most_steps, self._seconds / self._most_seconds)
+        return self.spent

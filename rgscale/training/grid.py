@@ -11,18 +11,23 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from rgscale.core.errors import RgscaleError, naming
-from rgscale.training.recipe import Recipe
+from rgscale.training.recipe import FinderRecipe, Recipe
 from rgscale.training.xor import XorRecipe
 
 BUILT_IN = Path(__file__).parent / "grids"
 MAX_NETWORKS, MAX_SEEDS = 1000, 1000
+RECIPES: dict[str, type[BaseModel]] = {
+    "classifier": Recipe,
+    "finder": FinderRecipe,
+    "xor": XorRecipe,
+}
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
 class GridFile(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
-    task: Literal["classifier", "xor"] = "classifier"
+    task: Literal["classifier", "finder", "xor"] = "classifier"
     seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS)] = 20
     baseline: str | None = None
     classes: list[str] | None = None
@@ -44,8 +49,13 @@ class Grid:
     baseline: str
 
 
-def load_grid(name: str, overrides: dict[str, Any], fallbacks: dict[str, Any]) -> Grid:
-    """`overrides` win over the grid's own settings, and `fallbacks` yield to them."""
+def load_grid(
+    name: str, overrides: dict[str, Any], fallbacks: dict[str, Any], task: str | None = None
+) -> Grid:
+    """`overrides` win over the grid's own settings, and `fallbacks` yield to them.
+
+    `task` is that of a model to start from.
+    """
     built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
     with naming(name):
         try:
@@ -56,7 +66,9 @@ def load_grid(name: str, overrides: dict[str, Any], fallbacks: dict[str, Any]) -
             raise RgscaleError(f"no such grid. Give a TOML file, or one of: {names}.") from error
         except ValueError as error:
             raise RgscaleError(f"it is not valid TOML: {error}. Correct that line.") from error
-        schema = XorRecipe if file.task == "xor" else Recipe
+        if task not in (None, file.task):
+            raise RgscaleError(f"its task is not that of --from. Give a grid for a {task}.")
+        schema = RECIPES[file.task]
         recipes = {
             network: _validated(schema, fallbacks | file.defaults | own | overrides, f"{network}: ")
             for network, own in _networks(file).items()
@@ -90,10 +102,15 @@ def _validated(schema: type[Schema], values: dict[str, Any], place: str) -> Sche
         return schema.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
-        key, keys = ".".join(map(str, first["loc"])), list(schema.model_fields)
-        if first["type"] != "extra_forbidden":
+        key, keys = (
+            ".".join(str(part) for part in first["loc"] if "[" not in str(part)),
+            list(schema.model_fields),
+        )
+        if not key:
+            problem = first["msg"].removeprefix("Value error, ") + "."
+        elif first["type"] != "extra_forbidden":
             problem = f"{key} is {first['input']!r}. {first['msg']}."
-        elif schema is GridFile and key in Recipe.model_fields:
+        elif schema is GridFile and key in Recipe.model_fields | FinderRecipe.model_fields:
             problem = f"{key} is a network's setting. Put it under [defaults]."
         elif close := difflib.get_close_matches(key.lower(), keys, 1):
             problem = f"unknown key {key!r}. Did you mean {close[0]!r}?"

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
-from rgscale.core.rows import Rows
+from rgscale.core.rows import Rows, concatenate, count
 from rgscale.metrics.classification import overfitting
 from rgscale.metrics.uncertainty import holm, mean_interval, paired_p
+from rgscale.training.recipe import THRESHOLD
 from rgscale.training.task import Outcome, Trial
 
 DONE, FAILED = "done", "failed"
+MERITS = ("validation_balanced_accuracy", "validation_map50", "validation_object_f1")
 _TEXT = ("network", "status", "fold", "node", "gpu", "error")
 
 
@@ -63,19 +65,31 @@ def summary_table(results: Table, baseline: str) -> Table:
 
 
 def best_trials(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> list[Trial]:
-    """Every fold of the classifier and seed with the best class-balanced validation accuracy."""
+    """Every fold of the network and seed that scored best on validation."""
     groups = defaultdict(list)
     for trial in trials:
-        if trial.settings.network != "acnn":
+        if getattr(trial.settings, "network", None) not in (None, "acnn", THRESHOLD):
             groups[trial.name, trial.seeds].append(trial)
 
     def merit(group: list[Trial]) -> tuple[float, float]:
         rows = [outcomes[trial.folder].rows[0] for trial in group]
-        accuracy = sum(row["validation_balanced_accuracy"] for row in rows)
-        return accuracy, -sum(row["validation_loss"] for row in rows)
+        name = next(name for name in MERITS if name in rows[0])
+        return sum(row[name] for row in rows), -sum(row.get("validation_loss", 0) for row in rows)
 
     whole = (group for group in groups.values() if all(t.folder in outcomes for t in group))
     return max(whole, key=merit, default=[])
+
+
+def scores_table(arrays: Mapping[str, Sequence[Rows]]) -> Table:
+    """Each finder's scores by level, subset and class, as means over its seeds."""
+    parts = []
+    for network, runs in arrays.items():
+        names = [name for name in runs[0] if name.startswith("scores/")]
+        columns = {name.removeprefix("scores/"): runs[0][name] for name in names}
+        for name in ("reliability", "completeness", "f1") if names else ():
+            columns[name] = np.mean([run["scores/" + name] for run in runs], axis=0)
+        parts += [{"network": np.full(count(columns), network)} | columns] if names else []
+    return Table(concatenate(parts)) if parts else Table()
 
 
 def arrays_by_network(

@@ -14,6 +14,7 @@ from rgscale.training.task import Outcome, Trial
 
 FORMAT = 1
 RECORD, ROWS, ARRAYS = "run.json", "rows.json", "arrays.npz"
+SUMMARY = "summary.md"
 TRIALS, LOGS, MODEL, FIGURES = "trials", "tensorboard", "model", "figures"
 
 

@@ -73,14 +73,6 @@ def run_trials(
     return errors
 
 
-def on_a_worker(function: Callable[..., Any], *arguments: Any) -> Any:
-    def call(*given: Any) -> Any:
-        limit_threads(1)
-        return function(*given)
-
-    return ray.get(ray.remote(call).remote(*arguments))
-
-
 def _run_trial(
     config: dict[str, int], task: Task, trials: Sequence[Trial], finished: Queue, cores: int
 ) -> dict[str, Any]:

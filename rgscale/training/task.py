@@ -6,7 +6,9 @@ from urllib.parse import quote
 
 import numpy as np
 
+from rgscale.cluster.ray_session import limit_threads
 from rgscale.core.rows import Rows
+from rgscale.models.architecture import Design
 
 
 @dataclass(frozen=True)
@@ -33,3 +35,16 @@ class Outcome:
 
 class Task(Protocol):
     def run(self, trial: Trial) -> Outcome: ...
+
+
+def export_graph(design: Design, weights: list[np.ndarray]) -> bytes:
+    """Run on a worker, which spares the caller TensorFlow's import and its chatter."""
+    import ray
+
+    def export(arrays: list[np.ndarray]) -> bytes:
+        limit_threads(1)
+        from rgscale.models.export import lite_graph
+
+        return lite_graph(design, arrays)
+
+    return bytes(ray.get(ray.remote(export).remote(weights)))

@@ -10,8 +10,8 @@ from rgscale.core.beam import FIRST_BEAM, north_up
 from rgscale.core.region import Region, tiles
 from rgscale.core.settings import Settings
 from rgscale.finding.fragments import Finder
+from rgscale.finding.sources import find_sources
 from rgscale.io.pixels import Pixels
-from rgscale.pipelines.selection import find_sources
 from rgscale.pipelines.simulate import write_field
 from rgscale.simulate.field import Field
 from rgscale.simulate.population import point_blobs

@@ -8,11 +8,12 @@ import pytest
 
 from rgscale import RgscaleError
 from rgscale.core.columns import CLASSES
+from rgscale.models import graph
 from rgscale.models.export import lite_graph
 from rgscale.models.graph import Graph
 from rgscale.models.networks import GUIDE, average_views, build_network, feature_loss
-from rgscale.models.saved import SHIPPED, WEIGHTS, load_model, load_weights, save_model
-from rgscale.training.fit import compile_network
+from rgscale.models.saved import WEIGHTS, load_model, load_weights, save_model
+from rgscale.training.classifier import losses_of
 from rgscale.training.recipe import Recipe
 
 PARAMETERS = {
@@ -32,7 +33,7 @@ def test_the_papers_networks_train_save_and_reload(name, tmp_path):
     architecture = recipe.architecture(CLASSES)
     network = build_network(architecture)
     assert sum(np.prod(weight.shape) for weight in network.trainable_weights) == PARAMETERS[name]
-    compile_network(network, recipe, 1)
+    network.compile("nadam", *losses_of(network, recipe))
     images = np.random.default_rng(0).random((1, 150, 150, 1), "f4")
     targets = {output: np.eye(1, 4, dtype="f4") for output in network.output}
     before = network.get_weights()
@@ -44,10 +45,15 @@ def test_the_papers_networks_train_save_and_reload(name, tmp_path):
     (expected, *_) = (np.asarray(answer) for _, answer in sorted(network(images).items()))
     graphs, plain = (Graph(lite_graph(architecture, weights)),), load_model()
     save_model(
-        tmp_path / "m", replace(plain, architecture=architecture, graphs=graphs), weights, ""
+        tmp_path / "m", replace(plain, architecture=architecture, graphs=graphs), [weights], ""
     )
     model = load_model(tmp_path / "m")
-    np.testing.assert_allclose(model.graphs[0].run(images), expected, atol=0.02)
+    np.testing.assert_allclose(model.graphs[0].run(images), expected, atol=1e-4)
+    with pytest.MonkeyPatch.context() as patch:  # Keras then runs it, though on the CPU here.
+        patch.setattr(graph, "has_gpu", lambda: True)
+        patch.setattr(graph, "GPU_BATCH", 2)
+        patch.setattr(Graph, "_on_cpu", None)
+        np.testing.assert_allclose(model.graphs[0].run(images), expected, atol=1e-4)
     reloaded = build_network(model.architecture)
     reloaded.set_weights(load_weights(tmp_path / "m" / WEIGHTS))
     np.testing.assert_array_equal(sorted(reloaded(images).items())[0][1], expected)
@@ -83,14 +89,21 @@ def test_eight_views_make_turns_and_mirrors_alike():
 
 def test_the_shipped_model_is_a_small_mcnn():
     assert load_model().architecture.network == "mcnn"
-    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 5e6
+    assert sum(path.stat().st_size for path in load_model().folder.iterdir()) < 5e6
 
 
 def test_a_damaged_or_newer_model_is_refused(tmp_path):
-    damaged, newer = (shutil.copytree(SHIPPED, tmp_path / name) for name in "ab")
+    damaged, newer = (shutil.copytree(load_model().folder, tmp_path / name) for name in "ab")
     (damaged / "graph-0.tflite").write_bytes(b"nonsense")
     with pytest.raises(RgscaleError, match="not a whole rgscale model"):
         load_model(damaged)
     (newer / "model.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(RgscaleError, match="Upgrade"):
         load_model(newer)
+
+
+def test_a_small_model_leaves_the_gpu_alone(monkeypatch):
+    monkeypatch.setattr(graph, "has_gpu", lambda: True)
+    monkeypatch.setattr(Graph, "_on_gpu", None)
+    model = load_model()
+    assert model.probabilities(np.zeros((1, *model.architecture.shape), "f4")).shape == (1, 4)

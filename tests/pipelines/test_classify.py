@@ -6,10 +6,10 @@ import pytest
 from astropy.io import fits
 from astropy.table import Table
 from astropy.wcs import WCS
-from distributed import LocalCluster
 
 import rgscale
 from rgscale import Flag, IncompleteError, RgscaleError
+from rgscale.finding.fragments import Finder
 from rgscale.pipelines import units
 from rgscale.pipelines.measure import iau_name
 from tests.sky import RMS, assert_same, header, sky, write
@@ -55,16 +55,6 @@ def test_names_are_truncated():
 @pytest.mark.parametrize("options", [{"tile": 100, "workers": 3}, {"tile": 777, "workers": 1}])
 def test_tiles_and_workers_change_nothing(field, catalogue, options):
     assert_same(rgscale.classify(field[0], **options), catalogue)
-
-
-def test_a_cluster_changes_nothing(field, catalogue, tmp_path):
-    with LocalCluster(n_workers=2, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
-        options = {"scheduler": cluster.scheduler_address, "tile": 500}
-        assert_same(rgscale.classify(field[0], tmp_path / "c.fits", **options), catalogue)
-        rgscale.preprocess(field[0], tmp_path / "s.zarr", **options)
-        assert_same(
-            rgscale.classify(tmp_path / "s.zarr", tmp_path / "d.fits", **options), catalogue
-        )
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -147,16 +137,16 @@ def test_a_noise_map_replaces_the_estimate(image, tmp_path):
 
 
 def test_an_interrupted_run_continues(field, catalogue, tmp_path, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     out = tmp_path / "c.fits"
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(units, "cut_batch", interrupt)
-        rgscale.classify(field[0], out)
+        patch.setattr(units, "cut_out", interrupt)
+        rgscale.classify(field[0], out, tile=500)
     assert not out.exists()
-    monkeypatch.setattr(units, "search_tile", interrupt)
-    assert_same(rgscale.classify(field[0], out), catalogue)
+    monkeypatch.setattr(Finder, "fragments", interrupt)
+    assert_same(rgscale.classify(field[0], out, tile=500), catalogue)
 
 
 @pytest.mark.parametrize("cutouts", [False, True])
@@ -165,9 +155,9 @@ def test_more_inputs_extend_and_changed_ones_are_redone(cutouts, tmp_path):
         return rgscale.classify([tmp_path / n for n in names], tmp_path / "c.csv", cutouts=cutouts)
 
     for seed, name in enumerate("abc"):
-        write(tmp_path / name, sky((99, 99), [(49, 49, 100)], seed))
+        write(tmp_path / name, sky((99, 99), [(49, 49, 100)], seed), CRVAL1=10.0 * seed)
     assert [len(run(*names)) for names in ("ab", "c", "abc")] == [2, 3, 3]
-    write(tmp_path / "a", sky((99, 99), [(49, 49, 300)]))
+    write(tmp_path / "a", sky((99, 99), [(49, 49, 300)]), CRVAL1=0.0)
     assert sorted(run("a")["total_flux"] / RMS) == pytest.approx([100, 100, 300], rel=0.05)
 
 
@@ -178,7 +168,7 @@ def test_one_bad_input_does_not_lose_the_rest(cutouts, tmp_path):
         with pytest.raises(IncompleteError, match=r"1 of 2 inputs(.|\n)*b.fits"):
             rgscale.classify([good, bad], tmp_path / "c.fits", cutouts=cutouts)
         assert len(fits.getdata(tmp_path / "c.fits")) == 1
-    bad.write_bytes(good.read_bytes())
+    write(bad, sky((99, 99), [(49, 49, 99)]), CRVAL1=9.0)
     assert len(rgscale.classify([good, bad], tmp_path / "c.fits", cutouts=cutouts)) == 2
 
 

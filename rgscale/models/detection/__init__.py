@@ -1,0 +1,1 @@
+"""The detectors, as a kit of backbones, necks, heads, matchers and losses."""

@@ -1,0 +1,151 @@
+"""A trial that trains and scores a segmenter or a detector."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rgscale.core.region import Region, crop
+from rgscale.core.rows import Rows
+from rgscale.core.scenes import Scene, Scenes
+from rgscale.finding.detections import merged
+from rgscale.finding.windows import scaled
+from rgscale.models.architecture import FinderDesign
+from rgscale.models.graph import Graph
+from rgscale.models.saved import FinderModel
+from rgscale.training import scoring
+from rgscale.training.crops import Crops
+from rgscale.training.recipe import THRESHOLD, FinderRecipe
+from rgscale.training.task import Outcome, Trial
+
+VALIDATION_CROPS = 96
+EXAMPLES, EXAMPLE_SIDE = 5, 150
+
+
+@dataclass(frozen=True)
+class FinderTask:
+    scenes: Scenes
+    overlaps_training: np.ndarray  # For each test scene.
+    pretrained: dict[str, Rows] = field(default_factory=dict)
+    start: list[np.ndarray] | None = None  # A model's weights, to fine-tune.
+
+    def run(self, trial: Trial) -> Outcome:
+        started, recipe = time.perf_counter(), trial.settings
+        row: dict[str, Any] = {}
+        if recipe.network == THRESHOLD:
+            find: Any = partial(scoring.threshold_scene, self.scenes.classes)
+            curves: Rows = {}
+            weights: list[np.ndarray] = []
+        else:
+            from rgscale.models.export import export
+
+            design = recipe.design(self.scenes)
+            network, curves = self.train(recipe, trial.seeds[0])
+            weights, (content, operations) = network.get_weights(), export(design, network)
+            learned = FinderModel(design, (Graph(content),)).learned
+            how = scoring.segment_scene if design.task == "segmenter" else scoring.detect_in_scene
+            find = partial(how, learned)
+            row = {
+                "parameters": network.count_params(),
+                "operations_a_pixel": operations / design.crop**2,
+                "crops_seen": int(curves.pop("steps")) * recipe.batch_size,
+            }
+        scores, arrays = self._score(find)
+        row = scores | row | {"seconds": time.perf_counter() - started}
+        return Outcome([row], curves | arrays, weights)
+
+    def train(self, recipe: FinderRecipe, seed: int) -> tuple[Any, Rows]:
+        import keras
+
+        from rgscale.models.detection.backbones import load_resnet
+        from rgscale.models.finders import build_finder
+        from rgscale.training.fit import fit
+
+        keras.backend.clear_session()
+        keras.utils.set_random_seed(seed)
+        design = recipe.design(self.scenes)
+        network, losses = build_finder(design, recipe.dice)
+        if self.start:
+            network.set_weights(self.start)
+        elif recipe.pretrained:
+            load_resnet(network, self.pretrained[recipe.pretrained])
+        trained = keras.Model(network.input, {name: network.output[name] for name in losses})
+        train, held_out = (self._crops(split, recipe, design) for split in ("train", "validation"))
+        held_out.most_objects = train.most_objects  # One shape, so one traced graph.
+        rng, size = np.random.default_rng(seed), recipe.batch_size
+        fixed = list(held_out.batches(-(-VALIDATION_CROPS // size), size, np.random.default_rng(0)))
+        steps = math.ceil(recipe.crops / size)
+
+        def validate() -> float:
+            trained.reset_metrics()
+            logs = [
+                trained.test_on_batch(x, dict.fromkeys(losses, y), None, True) for x, y in fixed
+            ]
+            return float(logs[-1]["loss"])
+
+        def epoch() -> Any:
+            return ((x, dict.fromkeys(losses, y)) for x, y in train.batches(steps, size, rng))
+
+        return network, fit(trained, losses, recipe, epoch, steps, validate, most_norm=10)
+
+    def _crops(self, split: str, recipe: FinderRecipe, design: FinderDesign) -> Crops:
+        scenes = recipe.own(self.scenes.splits[split])
+        return Crops(scenes, design, recipe.augment, recipe.balance)
+
+    def _score(self, find: Callable[[Scene], Any]) -> tuple[dict[str, float], Rows]:
+        classes = self.scenes.classes
+        validation, test = self.scenes.splits["validation"], self.scenes.splits["test"]
+        tried = [find(scene) for scene in validation]
+        started = time.process_time()
+        found = [find(scene) for scene in test]
+        speed = sum(scene.image.size for scene in test) / (time.process_time() - started)
+        score: Any = scoring.score_masks
+        more = {"pixels_a_second": speed}
+        if isinstance(found[0], dict):
+            more["least_score"] = least = scoring.best_least_score(validation, tried, classes)
+            score = partial(scoring.score_boxes, least_score=least)
+            more |= scoring.apart_from_training(test, found, self.overlaps_training)
+        row, table = score(test, found, classes)
+        row |= {f"validation_{k}": v for k, v in score(validation, tried, classes)[0].items()}
+        shown = _examples(test, found, len(classes), more.get("least_score", 0))
+        arrays = {"scores/" + k: v for k, v in table.items()} | {
+            "example/" + k: v for k, v in shown.items()
+        }
+        return row | more, arrays
+
+
+def _examples(scenes: Sequence[Scene], found: Sequence[Any], classes: int, least: float) -> Rows:
+    """Views of large objects of each class in turn: the `image`, and `true` and `found` maps."""
+    views = []
+    for turn in range(EXAMPLES):
+        index = turn * len(scenes) // EXAMPLES
+        index = next(
+            (n for n in range(index, len(scenes)) if -turn % classes in scenes[n].labels), index
+        )
+        scene, own = scenes[index], found[index]
+        sizes = (scene.boxes[:, 2:] - scene.boxes[:, :2]).sum(axis=1)
+        order = np.lexsort((sizes, scene.labels == -turn % classes))
+        box = scene.boxes[order[-1]] if len(order) else np.zeros(4)
+        left, top = ((box[:2] + box[2:] - EXAMPLE_SIDE) / 2).astype(int).tolist()
+        region = Region(top, top + EXAMPLE_SIDE, left, left + EXAMPLE_SIDE)
+        maps = [scene.classes(), own]
+        if isinstance(own, dict):
+            both = {"box": scene.boxes, "label": scene.labels}, merged(own, least)
+            maps = [_outlines(rows, scene.image.shape) for rows in both]
+        image = scaled(crop(scene.image, region), "noise", scene.is_picture)[..., 1]
+        views.append([image, *(np.nan_to_num(crop(each, region)) for each in maps)])
+    return dict(
+        zip(("image", "true", "found"), np.array(views, np.float16).swapaxes(0, 1), strict=True)
+    )
+
+
+def _outlines(rows: Rows, shape: tuple[int, ...]) -> np.ndarray:
+    drawn = np.zeros(shape, np.uint8)
+    boxes = np.clip(rows["box"].round().astype(int), 0, np.array(shape[::-1] * 2) - 1)
+    for (left, top, right, bottom), label in zip(boxes, rows["label"], strict=True):
+        drawn[[top, bottom], left:right] = drawn[top : bottom + 1, [left, right]] = label + 1
+    return drawn
