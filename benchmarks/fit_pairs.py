@@ -40,7 +40,7 @@ def labelled_pairs(path: Path, blobs: dict, real=None) -> tuple[np.ndarray, np.n
     image = open_image(path, Settings())
     finder, beam = finder_of(image, Settings()), image.pixel_beam
     fragments = [finder.fragments(region) for region in tiles(image.shape, 2048)]
-    merged = merge_fragments(fragments, image.shape[1], beam, Settings())
+    merged = merge_fragments(finder, fragments)
     merged.table.update(find_sidelobes(merged.table, image.pixels, beam))
     islands = with_densities(merged, beam).table
     y, x = np.divmod(islands["peak_index"], image.shape[1])

@@ -28,7 +28,7 @@ def islands_beside_sep(path: str) -> dict[str, float]:
 
     def ours() -> None:
         fragments = [finder.fragments(at) for at in tiles(pixels.shape, Resources().tile)]
-        merge_fragments(fragments, pixels.shape[1], beam, settings)
+        merge_fragments(finder, fragments)
 
     def theirs() -> None:
         rms = sep.Background(pixels, bw=96, bh=96).rms()

@@ -5,8 +5,12 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
+
+import psutil
 
 
 def median_seconds(work: Callable[[], object], repeats: int = 5, warm: bool = True) -> float:
@@ -39,3 +43,18 @@ def in_own_process(cores: int, function: Callable[..., object], *arguments: obje
     call = f"{function.__name__}(*{list(arguments)!r})"
     script = f"import json; from {function.__module__} import *; print(json.dumps({call}))"
     return json.loads(python(cores, "-c", script).splitlines()[-1])
+
+
+def measured(*arguments: object) -> dict[str, float]:
+    """Run Python once. Its memory is the peak of the sum over all its processes, by RSS."""
+    started, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile("w+") as log:
+        run = psutil.Popen([sys.executable, *map(str, arguments)], stdout=log, stderr=log)
+        while run.returncode is None:
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, sum(each.memory_info().rss for each in (run, *run.children(True))))
+            with suppress(psutil.TimeoutExpired):
+                run.wait(min(0.02 + (time.perf_counter() - started) / 200, 0.5))
+        if run.returncode:
+            raise RuntimeError(log.seek(0) or log.read()[-2000:])
+    return {"seconds": time.perf_counter() - started, "GB": peak / 1e9}

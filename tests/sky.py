@@ -1,7 +1,9 @@
 """Small images with known contents, made without the product's own simulator."""
 
+import socket
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import numpy as np
 from astropy.io import fits
@@ -67,6 +69,14 @@ def assert_same(first, second, ignoring=()):
     assert first.colnames == second.colnames
     for name in set(first.colnames) - set(ignoring):
         np.testing.assert_array_equal(first[name].value, second[name].value, err_msg=name)
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        sockets = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [each.getsockname()[1] for each in sockets]
 
 
 def command(*arguments, **options):

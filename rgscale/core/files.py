@@ -49,7 +49,8 @@ def move(source: Path, target: Path) -> None:
 def copy_folder(source: Path, target: Path) -> None:
     """By hard links, or within the object store."""
     if is_remote(source):
-        file_system(source).copy(f"{source}/", f"{target}/", recursive=True)
+        held = [f"s3://{key}" for key in file_system(source).find(str(source))]
+        file_system(source).copy(held, [str(target) + at.removeprefix(str(source)) for at in held])
     else:
         shutil.copytree(source, target, copy_function=_link_or_copy, dirs_exist_ok=True)
 

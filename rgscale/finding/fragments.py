@@ -52,6 +52,16 @@ class Finder:
     def mesh(self) -> Mesh:
         return Mesh.over(self.image.shape, self.beam.width, self.settings.noise_box)
 
+    @property
+    def segments(self) -> bool:
+        return bool(self.learned and self.learned.task == "segmenter")
+
+    def seed_sigma(self, sign: int) -> float:
+        """A segmenter has its own, but does not look at the negated image."""
+        if self.learned and self.segments and sign > 0:
+            return self.learned.least_peak
+        return self.settings.seed_sigma
+
     def surroundings(self, region: Region) -> tuple[np.ndarray, Region]:
         """The pixels that a region's noise depends on, with padding blanked, and their region."""
         reach = self.mesh.reach(region)
@@ -148,7 +158,7 @@ class Finder:
         def read(window: Region) -> np.ndarray:
             return crop(sigmas, window.within(outer))
 
-        if self.learned.task == "segmenter":
+        if self.segments:
             return self.learned.segment(read, shape, region), {}
         found = self.learned.detect(read, shape, region)
         return None, take(found, found["score"] >= self.learned.least_score)
@@ -178,14 +188,13 @@ class Finder:
             found["label"] = marked[y, x].astype(np.int16) - 1
         on_seam = (y == 0) | (y == height - 1) | (x == 0) | (x == width - 1)
         labels = label_pixels(bright, width)
-        wanted = np.bincount(labels, on_seam | is_seed(found, self.settings)) > 0
+        wanted = np.bincount(labels, on_seam | is_seed(found, self.seed_sigma(sign))) > 0
         kept, labels = keep_labels(labels, wanted)
         return take(found, kept), labels, area
 
 
-def is_seed(pixels: Rows, settings: Settings) -> np.ndarray:
-    """A segmenter's pixels need no seed."""
-    return (pixels["value"] > np.float32(settings.seed_sigma) * pixels["rms"]) | ("label" in pixels)
+def is_seed(pixels: Rows, sigmas: float) -> np.ndarray:
+    return pixels["value"] > np.float32(sigmas) * pixels["rms"]
 
 
 @kernel

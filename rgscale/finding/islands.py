@@ -8,13 +8,13 @@ import numpy as np
 from rgscale.core.beam import PixelBeam
 from rgscale.core.components import brightest_of_each, keep_labels, label_pixels
 from rgscale.core.rows import Rows, concatenate, take
-from rgscale.core.settings import Settings
-from rgscale.finding.fragments import Fragments, is_seed
+from rgscale.finding.fragments import Finder, Fragments, is_seed
 
 # A source is resolved if it departs from the fitted beam by more than noise and a tolerance
 # for smearing allow, either in one pixel or in its summed flux.
 PIXEL_SIGMAS, PIXEL_TOLERANCE = 4.0, 0.08
 EXCESS_SIGMAS, EXCESS_TOLERANCE = 2.0, 0.2
+LEAST_UNSEEDED_PIXELS = 5
 FIT_SCATTER = 1.15  # Of a beam's amplitude fitted in beam-correlated noise, in sigmas.
 
 
@@ -29,21 +29,19 @@ class Islands(NamedTuple):
         return self.area / beam.width**2
 
 
-def merge_fragments(
-    tiles: Sequence[Fragments],
-    width: int,
-    beam: PixelBeam,
-    settings: Settings,
-    least_pixels: int = 1,
-) -> Islands:
+def merge_fragments(finder: Finder, tiles: Sequence[Fragments]) -> Islands:
     """Pixels are summed in the field's own order, so any tiling gives the same bits."""
     pixels, peaks, troughs, searched, _ = map(concatenate, zip(*tiles, strict=True))
-    pixels, troughs = (_seeded(table, width, settings, least_pixels) for table in (pixels, troughs))
+    pixels, troughs, width = (
+        _seeded(finder, pixels, 1),
+        _seeded(finder, troughs, -1),
+        finder.image.shape[1],
+    )
     pixels["y"], pixels["x"] = np.divmod(pixels["index"], width)
     brightest = take(pixels, brightest_of_each(pixels["island"], pixels["value"]))
     order = np.argsort(peaks["index"])
     fit = take(peaks, order[np.searchsorted(peaks["index"], brightest["index"], sorter=order)])
-    table = _measure(pixels, brightest, fit, beam, settings.grow_sigma)
+    table = _measure(pixels, brightest, fit, finder.beam, finder.settings.grow_sigma)
     if "label" in pixels:
         table["label"] = brightest["label"]
     noise = float(np.median(searched["noise"])) if len(searched["noise"]) else np.nan
@@ -51,11 +49,12 @@ def merge_fragments(
     return Islands(table, pixels, int(searched["area"].sum()), noise, negatives)
 
 
-def _seeded(pixels: Rows, width: int, settings: Settings, least_pixels: int) -> Rows:
+def _seeded(finder: Finder, pixels: Rows, sign: int) -> Rows:
     pixels = take(pixels, np.argsort(pixels["index"], kind="stable"))
-    labels = label_pixels(pixels["index"], width)
-    wanted = np.bincount(labels, is_seed(pixels, settings)) > 0
-    wanted &= np.bincount(labels) >= least_pixels
+    labels = label_pixels(pixels["index"], finder.image.shape[1])
+    wanted = np.bincount(labels, is_seed(pixels, finder.seed_sigma(sign))) > 0
+    if finder.clipped or not finder.seed_sigma(sign):
+        wanted &= np.bincount(labels) >= LEAST_UNSEEDED_PIXELS
     kept, labels = keep_labels(labels, wanted)
     return take(pixels, kept) | {"island": labels}
 

@@ -22,6 +22,8 @@ PAIRS_AT_ONCE = 2**16
 def join_islands(islands: Islands, image: Plane, beam: PixelBeam) -> tuple[np.ndarray, np.ndarray]:
     """Each island's source, and each source's probability of holding an unrelated island."""
     table = islands.table
+    if len(table["x"]) < 2:
+        return np.zeros(len(table["x"]), int), np.zeros(len(table["x"]))
     shaped = shaped_pairs(table, beam)
     batches = np.split(shaped, range(PAIRS_AT_ONCE, len(shaped), PAIRS_AT_ONCE))
     chances = [chance_of_pairs(pair_features(table, batch, image, beam)) for batch in batches]

@@ -24,6 +24,7 @@ class Learned:
     crop: int
     scaling: str
     least_score: float = 0.0
+    least_peak: float = 0.0
 
     def segment(
         self, read: Reader, shape: tuple[int, ...], region: Region, is_picture: bool = False

@@ -27,6 +27,11 @@ class Members:
         self._starts = np.cumsum(self._sizes) - self._sizes
 
     def of(self, groups: np.ndarray) -> np.ndarray:
+        if len(groups) < 2:  # The usual case, and far quicker.
+            start, size = (
+                (self._starts[groups[0]], self._sizes[groups[0]]) if len(groups) else (0, 0)
+            )
+            return self._order[start : start + size]
         return self._order[runs(self._starts[groups], self._sizes[groups])]
 
 

@@ -19,7 +19,6 @@ from rgscale.finding.shape import LEAST_SHAPE_BEAMS, longest_span, measure_shape
 from rgscale.finding.sidelobes import find_sidelobes
 from rgscale.finding.verdicts import verdicts
 
-LEAST_UNSEEDED_PIXELS = 5
 CENTRE_SCATTER = 1.1  # Of the centre in sigmas of the source, over the relative error of its flux.
 
 
@@ -34,9 +33,7 @@ class Sources(NamedTuple):
 
 def find_sources(finder: Finder, fragments: Sequence[Fragments]) -> Sources:
     image, beam, learned = finder.image, finder.beam, finder.learned
-    segmented = learned and learned.task == "segmenter"
-    least_pixels = LEAST_UNSEEDED_PIXELS if finder.clipped or segmented else 1
-    islands = merge_fragments(fragments, image.shape[1], beam, finder.settings, least_pixels)
+    islands = merge_fragments(finder, fragments)
     table = islands.table
     table |= find_sidelobes(table, image, beam)
     if learned:

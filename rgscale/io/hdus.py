@@ -20,6 +20,7 @@ _USED = re.compile(
     rb"|BMAJ|BMIN|BPA|SURVEY|TELESCOP|FREQ|RESTFRE?Q|RADEC?SYS|EQUINOX|EPOCH|L(ON|AT)POLE"
     rb"|C(TYPE|RVAL|RPIX|DELT|UNIT|ROTA)\d+|(PC|CD|PV)[\d_]+|[AB]P?_\w+) *="
 )
+_TEXT = re.compile(rb"\s*'([ -&(-~]*)'\s*(/.*)?", re.S)
 _NUMBER = re.compile(rb"\s*([-+]?\d+|[-+]?(\d+\.?\d*|\.\d+)([Ee][-+]?\d+)?)\s*(/.*)?", re.S)
 
 
@@ -88,6 +89,8 @@ def _read_block(block: bytes, cards: Cards) -> bool:
 def _value(card: bytes, start: int) -> str | int | float | None:
     if number := _NUMBER.fullmatch(card, start):
         return float(number[1]) if number[2] else int(number[1])
+    if text := _TEXT.fullmatch(card, start):
+        return text[1].decode().rstrip()
     try:
         value = fits.Card.fromstring(re.sub(rb"[^ -~]", b" ", card).decode()).value
     except (fits.VerifyError, ValueError):

@@ -1,6 +1,6 @@
 """An image's pixels, read a region at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -50,6 +50,12 @@ class Pixels:
             values[here] = self._array()[top : top + height, :][row[here] - top, column[here]]
         values[np.isinf(values)] = np.nan
         return self._in_janskys(values.reshape(x.shape))
+
+    def held(self, rows: int) -> "Pixels":
+        """For many reads within a few rows, which then share one mapping of the file."""
+        local = isinstance(self.raw, Stored) and not is_remote(self.raw.path)
+        few = rows < 16 * _strip_rows(self.shape[1])
+        return replace(self, raw=np.asarray(self._array())) if local and few else self
 
     def _array(self) -> Any:
         if not isinstance(self.raw, Stored):

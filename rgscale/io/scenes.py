@@ -57,7 +57,8 @@ def load_scenes(
 
 def _splits(images: Sequence[Annotated], data: Path, seed: int, draw: bool) -> np.ndarray:
     """By the names of files and folders."""
-    found = [_SPLIT.findall(str(i.listed_in.relative_to(data.parent)).lower()) for i in images]
+    root = data if data.is_dir() else data.parent
+    found = [_SPLIT.findall(str(i.listed_in.relative_to(root)).lower()) for i in images]
     by_start = {split[:3]: split for split in SPLITS}
     splits = np.array([by_start[each[-1][0][:3]] if each else "train" for each in found], "U10")
     for missing in [split for split in SPLITS[1:] if draw and split not in splits]:

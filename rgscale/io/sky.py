@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from astropy.coordinates import FK4, SkyCoord, angular_separation
-from astropy.wcs import WCS
+from astropy.wcs import WCS, Wcsprm
 from astropy.wcs.utils import wcs_to_celestial_frame
 
 ARCSEC = 3600.0
@@ -103,7 +103,13 @@ def wcs_of(header: str) -> tuple[WCS, _Frame]:
 
 @lru_cache(maxsize=64)
 def _wcs_of_thread(header: str, _thread: int) -> tuple[WCS, _Frame]:
-    wcs = WCS(header)
+    if "_ORDER" in header:  # Distortions, which only Astropy's own far slower reading applies.
+        wcs = WCS(header)
+    else:
+        wcs = WCS(naxis=2)
+        wcs.wcs = Wcsprm(header.encode("ascii", "replace"), relax=True, warnings=False)
+        wcs.wcs.fix()
+        wcs.wcs.set()
     key = *(kind[:4] for kind in wcs.wcs.ctype), wcs.wcs.radesys, str(wcs.wcs.equinox)
     if key not in _FRAMES:
         _FRAMES[key] = _Frame(wcs_to_celestial_frame(wcs))

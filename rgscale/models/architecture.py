@@ -49,7 +49,7 @@ class Architecture:
 
 @dataclass(frozen=True)
 class FinderDesign:
-    """A segmenter, which has a `width`, or a detector, which has the last two."""
+    """A segmenter has a `width`. A detector may be `published`, and may have a `resnet`."""
 
     network: Segmenter | Detector
     classes: tuple[str, ...]
@@ -58,6 +58,7 @@ class FinderDesign:
     width: int = 0
     published: bool = False
     resnet: Resnet = "reduced"
+    least_peak: float = 0  # In sigmas, of a patch that a segmenter marks.
 
     @property
     def task(self) -> str:

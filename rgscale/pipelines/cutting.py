@@ -10,6 +10,7 @@ from rgscale.core.region import Region
 from rgscale.core.rows import Rows
 from rgscale.core.stamps import CUTOUT, PAPER_SIDE, SOURCE_BEAMS
 from rgscale.io.images import Image
+from rgscale.io.pixels import Pixels
 from rgscale.morphology.describe import describe
 
 MOST_AVERAGED = 4
@@ -36,18 +37,20 @@ def cut_out(boxes: Sequence[Box], threshold: str, derotate: bool) -> Rows:
     steps = np.maximum(fine, np.ceil(reaches / (PAPER_SIDE / 2)).astype(np.int32))
     cutouts = np.empty((len(images), CUTOUT, CUTOUT), np.float32)
     own, neighbours = np.zeros((2, *cutouts.shape), bool)
+    rows = round(np.ptp([box.y for box in boxes]) + CUTOUT * steps.max())
+    shared = images[0].pixels.held(rows) if images[0] is images[-1] else None
     native, centres = [], np.empty((2, len(images)))
     for index, (box, step) in enumerate(zip(boxes, steps.tolist(), strict=True)):
-        marked = box.marks
+        marked, pixels = box.marks, shared or box.image.pixels
         averaged = min(-(-step // fine[index]), MOST_AVERAGED)
-        cutouts[index], (top, left) = _read(box, step, averaged)
+        cutouts[index], (top, left) = _read(pixels, box, step, averaged)
         centres[:, index] = (box.x - left) / step, (box.y - top) / step
         y, x = (marked["y"] - top + step // 2) // step, (marked["x"] - left + step // 2) // step
         inside = (np.minimum(y, x) >= 0) & (np.maximum(y, x) < CUTOUT)
         for target, wanted in ((own, marked["own"]), (neighbours, ~marked["own"])):
             target[index, y[inside & wanted], x[inside & wanted]] = True
         if threshold == "paper":
-            native.append(cutouts[index] if step == 1 else _read(box, 1, 1)[0])
+            native.append(cutouts[index] if step == 1 else _read(pixels, box, 1, 1)[0])
     stamps = {
         "cutout": cutouts,
         "neighbours": neighbours & ~own,
@@ -67,7 +70,7 @@ def cut_out(boxes: Sequence[Box], threshold: str, derotate: bool) -> Rows:
     )
 
 
-def _read(box: Box, step: int, averaged: int) -> tuple[np.ndarray, tuple[int, int]]:
+def _read(pixels: Pixels, box: Box, step: int, averaged: int) -> tuple[np.ndarray, tuple[int, int]]:
     """A cutout and its first pixel. A giant's step skips whole beams, so it averages round each."""
     top, left = (math.floor(at - (CUTOUT - 1) / 2 * step + 0.5) for at in (box.y, box.x))
     offsets = np.round((np.arange(averaged) - (averaged - 1) / 2) * step / averaged + 0.01).astype(
@@ -76,6 +79,6 @@ def _read(box: Box, step: int, averaged: int) -> tuple[np.ndarray, tuple[int, in
     total = np.zeros((CUTOUT, CUTOUT), np.float32)
     for y in (top + offsets).tolist():
         for x in (left + offsets).tolist():
-            total += box.image.pixels.read(Region(y, y + CUTOUT * step, x, x + CUTOUT * step), step)
+            total += pixels.read(Region(y, y + CUTOUT * step, x, x + CUTOUT * step), step)
     total[np.isinf(total)] = np.nan
     return total / np.float32(averaged**2) - np.float32(box.background), (top, left)

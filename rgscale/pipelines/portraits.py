@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from rgscale.core.beam import FWHM_SIGMAS, Beam, PixelBeam
+from rgscale.core.flags import Flag
 from rgscale.core.region import Region
 from rgscale.core.rows import Rows
 from rgscale.core.stamps import CUTOUT, PAPER_SIDE
@@ -15,7 +16,7 @@ from rgscale.morphology.resample import turning
 from rgscale.report.pictures import Picture
 
 MOST_SIDE, LEAST_BEAMS, ROOM = 120, 20, 1.5
-MASK_SIGMA = 3
+GROW_SIGMA, SEED_SIGMA = 3, 4.5  # A step may skip the peak that made it 5.
 
 
 def from_image(image: Image, row: Rows, islands: np.ndarray) -> Picture:
@@ -25,15 +26,17 @@ def from_image(image: Image, row: Rows, islands: np.ndarray) -> Picture:
     side = math.ceil(side / step)
     left, top = (round(float(row[axis]) - (side - 1) / 2 * step) for axis in "xy")
     pixels = image.pixels.read(Region(top, top + side * step, left, left + side * step), step)
-    labels, found = ndimage.label(pixels > np.nan_to_num(MASK_SIGMA * row["rms"]), np.ones((3, 3)))
+    noise = np.nan_to_num(row["rms"])
+    labels = ndimage.label(pixels > GROW_SIGMA * noise, np.ones((3, 3)))[0]
+    labels[~np.isin(labels, labels[pixels > min(SEED_SIGMA * noise, 0.9 * np.nanmax(pixels))])] = 0
     # A curved island's centre may lie off it.
     nearest = labels[tuple(ndimage.distance_transform_edt(labels == 0, None, False, True))]
     x, y = np.clip(np.round((islands - (left, top)) / step), 0, side - 1).astype(int).T
     scale = image.sky.positions(row["x"][None], row["y"][None])[2][0] * step
-    angle = math.radians(row["angle"])
+    angle = math.nan if row["flags"] & Flag.UNRESOLVED.value else math.radians(row["angle"])
     dx, dy = np.linalg.solve(scale, [math.sin(angle), math.cos(angle)])
     beam = Beam(*(float(row[f"beam_{name}"]) for name in ("major", "minor", "pa")))
-    mask = np.isin(labels, nearest[y, x]) & (found > 0)
+    mask = np.isin(labels, nearest[y, x]) & (labels > 0)
     return Picture(
         pixels,
         mask,

@@ -11,6 +11,7 @@ import numpy as np
 from astropy.table import Table
 
 from rgscale.core.errors import RgscaleError, listed
+from rgscale.core.scenes import SPLITS
 from rgscale.io.catalogue import write_table
 from rgscale.io.scenes import load_scenes
 from rgscale.models.graph import Graph
@@ -108,6 +109,8 @@ class FinderStudy:
         self.classes: Sequence[str] = self._scenes.classes
         self.folds: Sequence[str] = [""]
         self._plan, self._start, splits = plan, start, self._scenes.splits
+        for split in SPLITS[1:]:
+            splits[split] = splits[split][: plan.file.scored_images]
         for recipe in recipes:
             for split, scenes in splits.items():
                 if not any(

@@ -24,7 +24,6 @@ class Crops:
     ) -> None:
         self.scenes, self.design, self.augment = scenes, design, augment
         self.objects = [(s, n) for s, scene in enumerate(scenes) for n in range(len(scene.labels))]
-        # A crowded field would otherwise crowd out the others, and a common class the rare.
         labels = np.concatenate([scene.labels for scene in scenes])
         weights = 1 / np.bincount(labels)[labels] if balance else np.ones(len(labels))
         self.shares = np.cumsum(weights) / weights.sum()

@@ -36,6 +36,7 @@ class GridFile(BaseModel):
     split_seed: Annotated[int, Field(ge=0)] = 0
     cross_validate: bool = False
     threshold: Literal["noise", "paper"] = "noise"
+    scored_images: Annotated[int, Field(ge=1)] | None = None
     card: str = ""
     defaults: dict[str, Any] = {}
     networks: dict[str, dict[str, Any]] = {}

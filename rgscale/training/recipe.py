@@ -103,6 +103,7 @@ class FinderRecipe(Training):
     augment: Literal["none", "turns", "any"] = "turns"
     telescope: str | None = None
     dice: Annotated[float, Field(ge=0)] = 0
+    least_peak: Annotated[float, Field(ge=0)] = 0
     crops: Annotated[int, Field(ge=1)] = 1000
     optimizer: Literal["nadam", "adam", "adamw"] = "adam"
     epochs: Annotated[int, Field(ge=1)] = 300
@@ -141,7 +142,14 @@ class FinderRecipe(Training):
         scaling: Scaling = "picture" if pictures else self.scaling
         if not self.detects:
             width = 64 if self.published else self.width
-            return FinderDesign(self.network, scenes.classes, self.crop or 132, scaling, width)
+            return FinderDesign(
+                self.network,
+                scenes.classes,
+                self.crop or 132,
+                scaling,
+                width,
+                least_peak=self.least_peak,
+            )
         crop = self.crop or (256 if self.published else 192)
         return FinderDesign(
             self.network, scenes.classes, crop, scaling, 0, self.published, self._resnet

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from rgscale.core.beam import FWHM_SIGMAS, PixelBeam
+from rgscale.core.components import label_pixels
 from rgscale.core.region import Region, crop, tiles
 from rgscale.core.rows import Rows
 from rgscale.core.scenes import COMPACT, EXTENDED, SIDELOBE, Scene
@@ -24,8 +25,14 @@ USUAL_BEAM_PIXELS = 4
 
 
 def segment_scene(learned: Learned, scene: Scene) -> np.ndarray:
-    shape = scene.image.shape
-    return learned.segment(partial(crop, scene.image), shape, Region.whole(shape), scene.is_picture)
+    shape, read = scene.image.shape, partial(crop, scene.image)
+    found = learned.segment(read, shape, Region.whole(shape), scene.is_picture)
+    for label in range(len(learned.classes)) if learned.least_peak and not scene.is_picture else ():
+        marked = np.flatnonzero(found == label + 1)
+        patches = label_pixels(marked, shape[1])
+        seeded = np.bincount(patches, scene.image.flat[marked] > learned.least_peak) > 0
+        found.flat[marked[~seeded[patches]]] = 0
+    return found
 
 
 def detect_in_scene(learned: Learned, scene: Scene) -> Rows:

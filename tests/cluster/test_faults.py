@@ -26,7 +26,7 @@ LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 60
     while not (found := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -90,7 +90,8 @@ def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(many_fields, tmp_path):
     assert run.wait() == 0
     assert Table.read(out)["source_id"].tolist() == many_fields[1]["source_id"].tolist()
     for stop, send in ((signal.SIGINT, os.killpg), (signal.SIGKILL, os.kill)):
-        files.remove(out), files.remove(tmp_path / "c.parquet.parts")
+        for written in list(tmp_path.glob("c.*")):
+            files.remove(written)
         line = [sys.executable, "-m", "rgscale", "classify", many_fields[0], "--out", out]
         run = psutil.Popen(
             [*line, "--workers", "2"], start_new_session=True, stderr=subprocess.PIPE

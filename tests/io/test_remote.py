@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -21,17 +21,9 @@ from rgscale.core.region import Region
 from rgscale.io import pixels
 from rgscale.io.fits_image import open_fits
 from rgscale.pipelines import lock
-from tests.sky import assert_same, command
+from tests.sky import assert_same, command, free_ports
 
 MOVED = ["file", "source_id"]
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [each.getsockname()[1] for each in sockets]
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +46,11 @@ def bucket(program, field, tmp_path_factory):
         "-ip.bind=127.0.0.1",
     ]
     line += ["-master.volumeSizeLimitMB=64", "-volume.max=50", "-master.telemetry=false"]
-    line += ["-s3.port.iceberg=0", *(f"-{name}={port}" for name, port in ports.items())]
+    line += [
+        "-s3.port.iceberg=0",
+        "-master.peers=none",
+        *(f"-{name}={port}" for name, port in ports.items()),
+    ]
     with pytest.MonkeyPatch.context() as patch:
         for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
             patch.setenv(name, "testing")

@@ -14,7 +14,7 @@ import rgscale
 from rgscale import IncompleteError, RgscaleError
 from rgscale.cluster.ray_session import ray_session
 from rgscale.models.saved import load_model
-from tests.sky import command, sky, write
+from tests.sky import assert_same, command, sky, write
 
 QUICK = "seeds = 1\n[defaults]\nsize = 16\nepochs = 3\nbatch_size = 8\n"
 
@@ -219,3 +219,34 @@ def test_trials_share_the_gpus_of_two_nodes(two_nodes, labelled_store, tmp_path)
     table = results(tmp_path / "r")
     assert len(set(table["node"])) == 2
     assert table["gpu"].tolist() == [0] * 4
+
+
+def test_a_run_has_a_page(run, tmp_path):
+    page = rgscale.report(run, tmp_path / "p.html").read_text()
+    assert page.count("data:image/png") == len(os.listdir(run / "figures"))
+    assert "<td>wide</td>" in page and "Model card" in page
+
+
+@pytest.mark.parametrize("network", ["unet", "yolov4"])
+def test_a_finder_is_tuned_evaluated_reported_and_used(network, ray, field, tmp_path):
+    for seed, split in enumerate(("train", "val", "test")):
+        rgscale.simulate(
+            tmp_path / "d" / f"{split}.fits", size=400, density=2000, seed=seed, masks=True
+        )
+    text = "task = 'finder'\nseeds = 1\n[defaults]\ncrop = 64\nscaling = 'noise'\nbatch_size = 4\n"
+    text += "epochs = 1\ncrops = 600\nlearning_rate = 0.01\ndice = 1\nwidth = 4\n[sweep]\n"
+    names = [network, "threshold"] if network == "unet" else [network]
+    table = rgscale.tune(
+        tmp_path / "d", out=tmp_path / "r", grid=grid(tmp_path, f"{text}network = {names}")
+    )
+    assert table["parameters"][0] > 1e4 and table["operations_a_pixel"][0] > 1e3
+    assert all(table["object_f1_any"] > (0.5 if network == "unet" else 0))
+    scores = rgscale.evaluate(tmp_path / "d", model=tmp_path / "r")
+    assert scores.meta["object_f1"] == pytest.approx(table["object_f1"][0])
+    assert {"VLA", "10 to 30 sigma"} < set(scores["subset"])
+    assert 'alt="examples"' in rgscale.report(tmp_path / "r", tmp_path / "p.html").read_text()
+    whole, tiled = (rgscale.classify(field[0], finder=tmp_path / "r", tile=n) for n in (2048, 800))
+    assert_same(tiled, whole)
+    assert "compact" in whole["found_as"]
+    with pytest.raises(RgscaleError, match="--finder"):
+        rgscale.classify(field[0], model=tmp_path / "r")

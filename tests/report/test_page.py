@@ -44,8 +44,9 @@ def test_the_gallery_filters_sorts_and_gives_labels_to_train_on(visit, field, ca
         by_flux = catalogue[np.argsort(-catalogue["total_flux"])]
         assert names.all_inner_texts()[:5] == by_flux["name"][:5].tolist()
         assert page.locator("#overview circle").count() == len(catalogue)
+        resolved = page.locator(".card", has_not_text="UNRESOLVED").first
         for drawn in ("image", ".mask", ".axis", ".beam", ".scale"):
-            assert page.locator(".card").first.locator(drawn).count() == 1
+            assert resolved.locator(drawn).count() == 1
         page.select_option("#sort", "novelty")
         assert names.first.inner_text() == catalogue["name"][np.nanargmax(catalogue["novelty"])]
         page.select_option("#class", "Compact")

@@ -1,0 +1,124 @@
+"""Windows and their seams, with finders whose right answers are known."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from astropy.visualization import ZScaleInterval
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from rgscale import Flag
+from rgscale.core.beam import PixelBeam
+from rgscale.core.region import Region, crop, tiles
+from rgscale.core.scenes import KINDS
+from rgscale.core.settings import Settings
+from rgscale.finding.detections import distinct, merged
+from rgscale.finding.fragments import Finder
+from rgscale.finding.learned import Learned
+from rgscale.finding.sources import find_sources
+from rgscale.finding.windows import scaled, windows
+from rgscale.io.pixels import Pixels
+from tests.sky import SIGMA, sky
+
+BEAM = PixelBeam(SIGMA**2, 0, SIGMA**2)
+
+
+def sigmas_of(images):
+    return 5 * np.sinh(2 * images[0, ..., 1])
+
+
+def marks_bright_pixels(images):
+    """Those of a window's upper half are sidelobes, so a window that moved would show."""
+    bright = sigmas_of(images) > 4.5
+    upper = np.arange(len(bright))[:, None] >= len(bright) // 2
+    return np.eye(4, dtype="f4")[bright * np.where(upper, 3, 1)][None]
+
+
+def boxes_close_pairs(images):
+    near = ndimage.label(ndimage.maximum_filter(sigmas_of(images) > 9, 15))[0]
+    boxes = [[x.start, y.start, x.stop, y.stop, 0, 0.9, 0] for y, x in ndimage.find_objects(near)]
+    return np.array(boxes, "f4").reshape(1, -1, 7)
+
+
+def found(image, learned, tile):
+    finder = Finder(Pixels(image, image.shape), BEAM, Settings(), None, learned)
+    return find_sources(finder, [finder.fragments(at) for at in tiles(image.shape, tile)]).table
+
+
+@given(height=st.integers(1, 700), width=st.integers(1, 700), side=st.integers(64, 200))
+def test_cores_cover_each_pixel_once_from_within_their_windows(height, width, side):
+    covered = np.zeros((height, width), int)
+    for window, core in windows(covered.shape, side, Region.whole(covered.shape)):
+        covered[core.slices] += 1
+        assert core.overlap(window) == core
+    assert (covered == 1).all()
+
+
+def test_the_papers_scaling():
+    window = sky((132, 132), [(60, 60, 90)]) * 1e4
+    expected = ZScaleInterval()(window)
+    np.testing.assert_allclose(scaled(window, "zscale", False)[..., 0], expected, atol=1e-5)
+    window[:20] = np.nan
+    assert not scaled(window, "zscale", False)[:20].any()
+
+
+@given(tile=st.integers(40, 300))
+def test_a_segmenter_has_no_seams(tile):
+    blobs = [(x, y, 40, 1.5) for x in range(25, 300, 50) for y in range(20, 300, 37)]
+    image, learned = (
+        sky((300, 300), blobs),
+        Learned(marks_bright_pixels, "segmenter", KINDS, 64, "noise"),
+    )
+    whole, tiled = found(image, learned, 300), found(image, learned, tile)
+    for name in whole:
+        np.testing.assert_array_equal(tiled[name], whole[name])
+    assert whole["n_components"].sum() == len(blobs)
+    assert set(whole["found_as"]) == {"compact", "sidelobe"}
+    assert ((whole["flags"] & Flag.SIDELOBE > 0) == (whole["found_as"] == "sidelobe")).all()
+
+
+@given(x=st.integers(30, 270), y=st.integers(30, 270), tile=st.integers(50, 300))
+def test_a_detector_finds_a_galaxy_once_wherever_it_lies(x, y, tile):
+    image = sky((300, 300), [(x - 8, y, 40), (x + 8, y + 3, 30), (5, 5, 7.5)])
+    table = found(image, Learned(boxes_close_pairs, "detector", KINDS, 96, "noise", 0.5), tile)
+    galaxy = table["found_as"] == "extended"
+    assert table["n_components"][galaxy & (table["x"] > 15)].tolist() == [2]
+    assert table["n_components"].sum() == 3
+
+
+def test_a_picture_is_passed_as_it_is():
+    picture = np.arange(100, dtype="u1").reshape(10, 10)
+    seen = []
+    learned = Learned(
+        lambda x: seen.append(x) or np.ones((1, 64, 64, 2)), "segmenter", ("a",), 64, "picture"
+    )
+    learned.segment(partial(crop, picture), picture.shape, Region.whole(picture.shape), True)
+    np.testing.assert_allclose(seen[0][0, :10, :10, 0], picture / 255)
+
+
+def detections(*rows, masks=0):
+    table = np.array(rows, float)
+    rows = {"box": table[:, :4], "label": table[:, 4].astype(int), "score": table[:, 5]}
+    return rows | {"mask": np.array(masks, float) if masks else table[:, :0]}
+
+
+def test_touching_detections_merge_and_rivals_yield():
+    rows = detections(
+        (0, 0, 10, 10, 0, 0.9),
+        (1, 0, 11, 10, 0, 0.85),  # A repeat.
+        (0, 1, 10, 11, 1, 0.8),  # A rival.
+        (10, 0, 20, 10, 0, 0.7),  # It touches.
+        (20, 0, 30, 10, 0, 0.1),  # It is unsure.
+        (50, 50, 60, 60, 1, 0.6),
+    )
+    assert distinct(rows)["score"].tolist() == [0.9, 0.8, 0.7, 0.6, 0.1]
+    whole = merged(distinct(rows), 0.5)
+    assert whole["box"].tolist() == [[0, 0, 20, 10], [50, 50, 60, 60]]
+
+
+@pytest.mark.parametrize(("second", "count"), [([1, 0, 1, 0], 1), ([0, 1, 0, 1], 2)])
+def test_masks_say_whether_boxes_touch(second, count):
+    rows = detections((0, 0, 10, 10, 0, 0.9), (10, 0, 20, 10, 0, 0.8), masks=[[0, 1, 0, 1], second])
+    assert len(merged(rows, 0.5)["box"]) == count
