@@ -1,6 +1,7 @@
 """Which columns of a table are its positions, and what they say."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,7 @@ DEC = (
 )
 _QUALIFIED = r"(?i)(\w+_)?(?:{})(_\w+)?"  # Such as host_ra or RA_radio.
 _NOT_A_POSITION = re.compile(r"(?i)(^|_)(e|err|error|sigma|offset|off|pm|delta)(_|$)|1950")
-_SEXAGESIMAL = re.compile(r"([-+]?)(\d+)[hd°: ]+(\d+)[m'′: ]*(\d+\.?\d*)?[s\"″]?")  # noqa: RUF001
+_SEXAGESIMAL = re.compile(r"([-+]?)(\d+)[hd°: ]+(\d+)[m'′: ]*(\d+\.?\d*)?[s\"]?")  # noqa: RUF001
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,8 @@ def _candidates(names: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def _angle(cell: str, sexagesimal: int, factor: float, name: str, row: int) -> float:
-    text = cell.replace(",", ".").replace("\N{MINUS SIGN}", "-").strip()
+    text = unicodedata.normalize("NFKC", cell.replace("\N{DOUBLE PRIME}", '"'))
+    text = text.replace(",", ".").replace("\N{MINUS SIGN}", "-").strip()
     if text.lower() in MISSING:
         return np.nan
     if match := _SEXAGESIMAL.fullmatch(text):

@@ -1,4 +1,4 @@
-"""What a careful annotator would mark in a simulated field."""
+"""The true object of each pixel of a simulated field."""
 
 import numpy as np
 from scipy import ndimage

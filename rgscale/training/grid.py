@@ -6,11 +6,12 @@ import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from rgscale.core.errors import RgscaleError, naming
+from rgscale.models.architecture import Detector, Segmenter
 from rgscale.training.recipe import FinderRecipe, Recipe
 from rgscale.training.xor import XorRecipe
 
@@ -99,8 +100,12 @@ def _networks(file: GridFile) -> dict[str, dict[str, Any]]:
 
 
 def _validated(schema: type[Schema], values: dict[str, Any], place: str) -> Schema:
+    spelt = {key.lower(): value for key, value in values.items()}
+    for key in spelt.keys() & schema.model_fields.keys():
+        if isinstance(spelt[key], str) and "Literal" in str(schema.model_fields[key].annotation):
+            spelt[key] = spelt[key].lower()
     try:
-        return schema.model_validate(values)
+        return schema.model_validate(spelt)
     except ValidationError as error:
         first = error.errors()[0]
         key, keys = (
@@ -109,6 +114,11 @@ def _validated(schema: type[Schema], values: dict[str, Any], place: str) -> Sche
         )
         if not key:
             problem = first["msg"].removeprefix("Value error, ") + "."
+        elif schema is Recipe and spelt.get("network") in (
+            *get_args(Segmenter),
+            *get_args(Detector),
+        ):
+            problem = 'this is a segmenter or a detector. Put task = "finder" at the top.'
         elif first["type"] != "extra_forbidden":
             problem = f"{key} is {first['input']!r}. {first['msg']}."
         elif schema is GridFile and key in Recipe.model_fields | FinderRecipe.model_fields:

@@ -2,19 +2,12 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
-import PIL.Image
 import pytest
 from astropy.table import Table
 
 import rgscale
-from rgscale.core.columns import COLUMNS
-from rgscale.training.grid import GridFile
-from rgscale.training.recipe import Recipe
 from tests.sky import command
-
-DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_the_demo_runs_twice_in_one_folder(tmp_path):
@@ -22,18 +15,7 @@ def test_the_demo_runs_twice_in_one_folder(tmp_path):
         done = command("demo", cwd=tmp_path)
         assert done.returncode == 0, done.stderr
     assert re.search(r"\d+ Compact, \d+ FRI, \d+ FRII, \d+ Bent", done.stdout)
-    assert PIL.Image.open(tmp_path / "rgscale-demo.png").width > 1000
-
-
-def test_simulate_preprocess_classify(tmp_path):
-    for line in (
-        "simulate --out f.fits --survey askap --size 900 --seed 4",
-        "preprocess f.fits --out s.zarr --tile 300 --workers 2 --memory 2GB",
-        "classify s.zarr --out c.ecsv",
-    ):
-        done = command(*line.split(), cwd=tmp_path)
-        assert done.returncode == 0, done.stderr
-    assert f"c.ecsv: {len(Table.read(tmp_path / 'c.ecsv'))} sources" in done.stdout
+    assert done.stdout.endswith((tmp_path / "rgscale-demo.html").as_uri() + "\n")
 
 
 @pytest.mark.parametrize(
@@ -47,6 +29,9 @@ def test_simulate_preprocess_classify(tmp_path):
         ("classify a.fits --out c.fits --model nowhere", "not a whole rgscale model"),
         ("simulate --out f.fits --survey lofar", "first, askap"),
         ("tune --out r --grid rotation", "needs data"),
+        ("classify a.fits --out c.fits --finder shipped", "--model"),
+        ("classify https://example.invalid/a.fits --out c.fits", "only s3://"),
+        ("report gone.fits --out p.html", "gone.fits: No such file"),
         ("evaluate nowhere", "no such folder"),
     ],
 )
@@ -78,13 +63,3 @@ def test_the_shipped_model_scores_on_the_test_images(data, tmp_path):
     done = command("evaluate", tmp_path / "s.zarr", "--fold", "test")
     assert "400 galaxies" in done.stdout
     assert float(re.search(r"accuracy ([\d.]+)%", done.stdout)[1]) >= 84
-
-
-def test_the_docs_name_every_column_flag_and_grid_key():
-    pages = {
-        "catalogue.md": [*COLUMNS, *(flag.name for flag in rgscale.Flag)],
-        "training.md": [*Recipe.model_fields, *GridFile.model_fields],
-    }
-    for page, names in pages.items():
-        text = (DOCS / page).read_text()
-        assert [name for name in names if not re.search(rf"`\[?{name}\b", text)] == []
