@@ -19,7 +19,7 @@ from astropy.table import Table
 from benchmarks.timing import measured
 from rgscale.core.files import remove
 
-FIRST_SHAPE, FIRST_OVERLAP = (1150, 1550), 100
+FIRST_SHAPE, OVERLAP = (1150, 1550), 100
 BASELINE_SECONDS = 0.224  # The authors' preprocessing and network, for one source.
 ONE_THREAD = ["--nthreads", "1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -49,22 +49,29 @@ def write_rows(mosaic: Path, count: int) -> Path:
 def given_rows(mosaic: Path, count: int) -> dict[str, float]:
     rows = write_rows(mosaic, count)
     run = classify(mosaic, "--catalogue", rows, "--as-given", out=rows.with_suffix(".parquet"))
-    return run | {"times the baseline": BASELINE_SECONDS * count / run["seconds"]}
+    page = rows.with_suffix(".html")
+    shown = measured(
+        "-m", "rgscale", "report", rows.with_suffix(".parquet"), "--out", page, "--overwrite"
+    )
+    run |= {"times the baseline": BASELINE_SECONDS * count / run["seconds"]}
+    return (
+        run | {f"report {k}": v for k, v in shown.items()} | {"page MB": page.stat().st_size / 1e6}
+    )
 
 
-def write_first_files(mosaic: Path, folder: Path, count: int) -> Path:
+def write_files(mosaic: Path, folder: Path, count: int, shape: tuple[int, int]) -> Path:
     """Overlapping files cut from copies of the mosaic, each copy at its own right ascension."""
     pixels, header = fits.getdata(mosaic, header=True)
-    spans = (range(0, len(pixels) - side + 1, side - FIRST_OVERLAP) for side in FIRST_SHAPE)
+    spans = (range(0, len(pixels) - side + 1, side - OVERLAP) for side in shape)
     corners = list(product(*spans))
     folder.mkdir(exist_ok=True)
-    for number in range(count):
+    for number in range(len(os.listdir(folder)), count):
         copy, place = divmod(number, len(corners))
         (top, left), own = corners[place], header.copy()
         own.update(
             CRPIX1=header["CRPIX1"] - left, CRPIX2=header["CRPIX2"] - top, CRVAL1=10.0 * copy
         )
-        part = pixels[top : top + FIRST_SHAPE[0], left : left + FIRST_SHAPE[1]]
+        part = pixels[top : top + shape[0], left : left + shape[1]]
         fits.writeto(folder / f"{number:04d}.fits", np.array(part), own, overwrite=True)
     return folder
 

@@ -52,9 +52,14 @@ def measured(*arguments: object) -> dict[str, float]:
         run = psutil.Popen([sys.executable, *map(str, arguments)], stdout=log, stderr=log)
         while run.returncode is None:
             with suppress(psutil.NoSuchProcess):
-                peak = max(peak, sum(each.memory_info().rss for each in (run, *run.children(True))))
+                peak = max(peak, sum(each.memory_info().rss for each in (run, *_forked_fully(run))))
             with suppress(psutil.TimeoutExpired):
                 run.wait(min(0.02 + (time.perf_counter() - started) / 200, 0.5))
         if run.returncode:
             raise RuntimeError(log.seek(0) or log.read()[-2000:])
     return {"seconds": time.perf_counter() - started, "GB": peak / 1e9}
+
+
+def _forked_fully(run: psutil.Process) -> list[psutil.Process]:
+    """Between fork and exec, a child shows its parent's command and shares its memory."""
+    return [child for child in run.children(True) if child.cmdline() != child.parent().cmdline()]

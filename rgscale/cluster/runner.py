@@ -1,5 +1,6 @@
 """Running plans, each a chain of steps, with a bounded window of their units under way."""
 
+import multiprocessing
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -143,7 +144,8 @@ def start_runner(resources: Resources, long_job: bool = False) -> Iterator[Runne
     with ExitStack() as stack:
         workers: Workers
         threads, processes = _local_workers(resources)
-        if resources.client or resources.scheduler or (long_job and processes > 1):
+        may_start = processes > 1 and not multiprocessing.current_process().daemon
+        if resources.client or resources.scheduler or (long_job and may_start):
             from rgscale.cluster.dask_session import dask_workers
 
             workers = stack.enter_context(dask_workers(resources, processes))

@@ -1,5 +1,8 @@
 """Connected components of a sparse set of pixels."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 import numpy as np
 
 from rgscale.core.jit import kernel
@@ -11,6 +14,17 @@ def label_pixels(pixels: np.ndarray, width: int, diagonal: bool = True) -> np.nd
     Components count from 0 in the order of their first pixel.
     """
     return _label(pixels, int(width), int(diagonal))
+
+
+def in_chunks(labels: np.ndarray, size: int = 2**16) -> Iterator[tuple[slice, np.ndarray]]:
+    """Runs of whole components with about `size` items, and those items. There is at least one.
+
+    Measuring a field a chunk at a time keeps its temporary arrays small.
+    """
+    order, ends = np.argsort(labels, kind="stable"), np.cumsum(np.append(0, np.bincount(labels)))
+    cuts = np.unique(np.searchsorted(ends, np.append(np.arange(0, len(labels), size), len(labels))))
+    for first, stop in pairwise(cuts.tolist() if len(labels) else [0, 0]):
+        yield slice(first, stop), order[ends[first] : ends[stop]]
 
 
 def keep_labels(labels: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rgscale.core.beam import PixelBeam
-from rgscale.core.components import brightest_of_each
+from rgscale.core.components import brightest_of_each, in_chunks
 from rgscale.core.rows import Rows, concatenate, take
 from rgscale.finding.crowding import CHANCE_SHARE, chance_of_point_pairs
 from rgscale.finding.islands import FIT_SCATTER, Islands, allowed_residual
@@ -30,8 +30,13 @@ def split_blends(
     members = members[np.argsort(islands.pixels["island"][members], kind="stable")]
     pixels = take(islands.pixels, members)
     suspects, group = np.unique(pixels["island"], return_inverse=True)
-    points, starts = _fit_two_beams(pixels, group, beam)
-    shares = _models(pixels, points[group], beam)[0] * points[group, :, 0]
+    points, starts = np.empty((len(suspects), 2, 3)), np.empty((len(suspects), 2), int)
+    shares = np.empty((len(group), 2))
+    for span, some in in_chunks(group, 2**14):
+        own = take(pixels, some)
+        points[span], first = _fit_two_beams(own, group[some] - span.start, beam)
+        starts[span], each = some[first], points[group[some]]
+        shares[some] = _models(own, each, beam)[0] * each[..., 0]
     rms = table["rms"][suspects]
     residual = abs(pixels["value"] - shares.sum(axis=1))
     apart = np.hypot(*(points[:, 0, 1:] - points[:, 1, 1:]).T) / beam.width

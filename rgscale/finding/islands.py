@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rgscale.core.beam import PixelBeam
-from rgscale.core.components import brightest_of_each, keep_labels, label_pixels
+from rgscale.core.components import brightest_of_each, in_chunks, keep_labels, label_pixels
 from rgscale.core.rows import Rows, concatenate, take
 from rgscale.finding.fragments import Finder, Fragments, is_seed
 
@@ -37,11 +37,18 @@ def merge_fragments(finder: Finder, tiles: Sequence[Fragments]) -> Islands:
         _seeded(finder, troughs, -1),
         finder.image.shape[1],
     )
-    pixels["y"], pixels["x"] = np.divmod(pixels["index"], width)
+    pixels["y"], pixels["x"] = (at.astype(np.int32) for at in np.divmod(pixels["index"], width))
     brightest = take(pixels, brightest_of_each(pixels["island"], pixels["value"]))
     order = np.argsort(peaks["index"])
     fit = take(peaks, order[np.searchsorted(peaks["index"], brightest["index"], sorter=order)])
-    table = _measure(pixels, brightest, fit, finder.beam, finder.settings.grow_sigma)
+    measured, grow_sigma = [], finder.settings.grow_sigma
+    for span, members in in_chunks(pixels["island"]):
+        own = take(pixels, members)
+        own["island"] -= span.start
+        measured.append(
+            _measure(own, take(brightest, span), take(fit, span), finder.beam, grow_sigma)
+        )
+    table = concatenate(measured)
     if "label" in pixels:
         table["label"] = brightest["label"]
     noise = float(np.median(searched["noise"])) if len(searched["noise"]) else np.nan
@@ -56,7 +63,7 @@ def _seeded(finder: Finder, pixels: Rows, sign: int) -> Rows:
     if finder.clipped or not finder.seed_sigma(sign):
         wanted &= np.bincount(labels) >= LEAST_UNSEEDED_PIXELS
     kept, labels = keep_labels(labels, wanted)
-    return take(pixels, kept) | {"island": labels}
+    return take(pixels, kept) | {"island": labels.astype(np.int32)}
 
 
 def spread_of(

@@ -33,8 +33,8 @@ def find_sidelobes(islands: Rows, image: Plane, beam: PixelBeam) -> Rows:
     near = near[peak[near["i"]] < BRIGHTEST_SHARE * peak[bright[near["j"]]]]
     near = near[best_of_each(near["i"], near["v"] / peak[bright[near["j"]]], near["j"])]
     flagged, among = np.zeros((2, len(peak)), bool)
-    for start in range(0, len(near), 2048):
-        faint, source = near["i"][start : start + 2048], bright[near["j"][start : start + 2048]]
+    for start in range(0, len(near), 256):
+        faint, source = near["i"][start : start + 256], bright[near["j"][start : start + 256]]
         centre = islands["x"][source] + 1j * islands["y"][source]
         arm = x[faint] + 1j * y[faint] - centre
         arms = arm[:, None] * (1 + _OFFSETS * beam.width / abs(arm)[:, None])

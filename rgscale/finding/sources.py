@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from rgscale.core.beam import PixelBeam
-from rgscale.core.components import brightest_of_each
+from rgscale.core.components import brightest_of_each, in_chunks
 from rgscale.core.flags import DOUBTFUL_CHANCE, FAINT_SIGMA, Flag
-from rgscale.core.rows import Rows, take
+from rgscale.core.rows import Rows, concatenate, take
 from rgscale.finding.blends import split_blends
 from rgscale.finding.crowding import density_as_bright
 from rgscale.finding.fragments import Finder, Fragments
@@ -76,8 +76,17 @@ def with_densities(islands: Islands, beam: PixelBeam) -> Islands:
 
 
 def _measure(islands: Islands, owner: np.ndarray, chance: np.ndarray, beam: PixelBeam) -> Sources:
-    parts, pixels = islands.table, islands.pixels
-    source = owner[pixels["island"]]
+    tables, source = [], owner[islands.pixels["island"]]
+    for span, members in in_chunks(source):
+        held = (owner >= span.start) & (owner < span.stop)
+        parts = take(islands.table, held) | {"source": owner[held] - span.start}
+        pixels = take(islands.pixels, members) | {"source": source[members] - span.start}
+        tables.append(_measure_chunk(parts, pixels, chance[span], beam))
+    return Sources(concatenate(tables), islands._replace(table=islands.table | {"source": owner}))
+
+
+def _measure_chunk(parts: Rows, pixels: Rows, chance: np.ndarray, beam: PixelBeam) -> Rows:
+    owner, source = parts["source"], pixels["source"]
     brightest = take(parts, brightest_of_each(owner, parts["peak_flux"]))
 
     def total(values: np.ndarray) -> np.ndarray:
@@ -121,4 +130,4 @@ def _measure(islands: Islands, owner: np.ndarray, chance: np.ndarray, beam: Pixe
         "centre_scatter": CENTRE_SCATTER * flux_error / flux,
         "flags": flags.astype(np.int32),
     }
-    return Sources(table, islands._replace(table=parts | {"source": owner}))
+    return table

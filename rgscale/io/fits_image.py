@@ -23,7 +23,7 @@ from rgscale.io.pixels import Pixels, Stored
 
 MAX_SIDE, MAX_PIXELS = 200_000, 2**32
 MAX_PIXELS_IN_MEMORY = 2**26  # Of a compressed cutout.
-MAX_INFLATED_BYTES = 2**36
+MAX_INFLATED_BYTES, MAX_SKIPPED_BYTES = 2**36, 2**30  # Of an image, and of another extension.
 DEFLATE_RATIO = 1032  # No gzip stream inflates by more.
 SMALL_PIXELS, STRIP_PIXELS = 2**22, 2**23
 _TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
@@ -47,7 +47,7 @@ def open_fits(path: Path, scratch: Path | None = None, plane: int | None = None)
             cards = cards or hdu.cards
             if len(hdu.sides) > 1:
                 break
-            _check_size(hdu, most_bytes)
+            _check_size(hdu, file, most_bytes, MAX_SKIPPED_BYTES)
         else:
             raise RgscaleError(
                 "it holds no image, or is truncated. If it is a table of positions, give it as "
@@ -55,7 +55,7 @@ def open_fits(path: Path, scratch: Path | None = None, plane: int | None = None)
             )
         axes, place = _choose_plane(hdu.sides, plane)
         shape = hdu.sides[axes[1] - 1], hdu.sides[axes[0] - 1]
-        _check_size(hdu, most_bytes)
+        _check_size(hdu, file, most_bytes, MAX_INFLATED_BYTES)
         own = hdu.cards
         cards = cards | own | {"HISTORY": cards["HISTORY"] + own["HISTORY"]}
         bits, unit = own["ZBITPIX" if hdu.is_tiled else "BITPIX"], janskys_per_unit(cards)
@@ -99,9 +99,11 @@ def _opened(path: Path) -> Iterator[tuple[Any, int]]:
         ) from error
 
 
-def _check_size(hdu: Hdu, most_bytes: int) -> None:
+def _check_size(hdu: Hdu, file: IO[bytes], most_bytes: int, most_inflated: int) -> None:
     if hdu.offset + hdu.size > most_bytes:
         raise RgscaleError(_TRUNCATED)
+    if isinstance(file, gzip.GzipFile) and hdu.offset + hdu.size > most_inflated:
+        raise RgscaleError(f"it inflates to over {most_inflated >> 30} GiB. Unpack it first.")
     if hdu.is_tiled:
         tiles = (
             math.ceil(side / max(hdu.cards.get(f"ZTILE{axis}", side if axis == 1 else 1), 1))
@@ -147,8 +149,6 @@ def _unpacked(
 
 
 def _strips(file: Any, stored: Stored, shape: tuple[int, int]) -> Iterator[np.ndarray]:
-    if stored.offset > MAX_INFLATED_BYTES:
-        raise RgscaleError(f"it inflates to over {MAX_INFLATED_BYTES >> 30} GiB. Unpack it first.")
     file.seek(stored.offset)
     for start in range(0, math.prod(shape), STRIP_PIXELS):
         size = min(STRIP_PIXELS, math.prod(shape) - start) * np.dtype(stored.dtype).itemsize
@@ -181,8 +181,12 @@ def _tiles(
 
 def _beam_table(file: IO[bytes], later: Iterator[Hdu], most_bytes: int, plane: int) -> Beam | None:
     """CASA's, which has a row for each plane."""
+    skipped = 0
     for hdu in later:
-        if hdu.offset + hdu.size > min(most_bytes, MAX_INFLATED_BYTES):
+        if (
+            hdu.offset + hdu.size > most_bytes
+            or (skipped := skipped + hdu.size) > MAX_SKIPPED_BYTES
+        ):
             break
         if hdu.cards.get("EXTNAME") == "BEAMS" and hdu.size < 2**24:
             file.seek(hdu.start)

@@ -19,6 +19,7 @@ from rgscale.io.hdus import read_hdus
 
 BATCH_CELLS = 2**18
 MAX_ROWS, MAX_COLUMNS = 50_000_000, 900
+MAX_CELL, MAX_INFLATION = 4000, 100
 MAX_WHOLE_BYTES = 2 * 2**30  # Of what has to be read at once.
 IsHeader = Callable[[Sequence[str]], bool]
 Stream = Callable[[], Iterator[Table]]  # It gives at least one table.
@@ -27,6 +28,10 @@ Stream = Callable[[], Iterator[Table]]  # It gives at least one table.
 def open_stream(path: Path, is_header: IsHeader) -> Stream | None:
     """None if a text file has no line that `is_header` accepts."""
     name = path.name.lower().removesuffix(".gz")
+    with _bytes(path) as file:
+        most = MAX_INFLATION * path.stat().st_size + 2**22
+        if isinstance(file, gzip.GzipFile) and file.seek(most) == most:
+            raise RgscaleError(f"it inflates over {MAX_INFLATION} times. Unpack it first.")
     if name.endswith((".fits", ".fit", ".fts")):
         return lambda: _fits(path)
     if name.endswith(".parquet"):
@@ -43,6 +48,12 @@ def check_size(rows: int, columns: int) -> None:
         raise RgscaleError(
             f"it has over {MAX_ROWS:,} rows or {MAX_COLUMNS} columns. Split it, or drop columns."
         )
+
+
+def _check_cells(cells: Sequence[str]) -> None:
+    """An array of text is as wide as its longest cell."""
+    if max(map(len, cells), default=0) > MAX_CELL:
+        raise RgscaleError(f"a cell is over {MAX_CELL:,} characters. Drop that column.")
 
 
 @contextmanager
@@ -108,6 +119,14 @@ def _parquet(path: Path) -> Iterator[Table]:
         source = parquet.ParquetFile(file, pre_buffer=False, buffer_size=2**20)
         schema, rows = source.schema_arrow, source.metadata.num_rows
         check_size(rows, len(schema))
+        groups = map(source.metadata.row_group, range(source.num_row_groups))
+        if (
+            sum(group.total_byte_size for group in groups)
+            > 2**22 + rows * len(schema) * 4 * MAX_CELL
+        ):
+            raise RgscaleError(
+                f"its cells inflate to over {MAX_CELL:,} characters. Drop the long ones."
+            )
         about = (schema.metadata or {}).get(b"table_meta_yaml", b"").decode().splitlines()
         described = meta.get_header_from_yaml(about)["datatype"] if about else []
         by_name = {column["name"]: column for column in described}
@@ -142,7 +161,8 @@ def _from_arrow(values: Any, gappy: bool) -> Any:
         return MaskedColumn(np.asarray(filled), mask=np.asarray(values.is_null()))
     if re.fullmatch(r"u?int\d+|bool|float|double", str(values.type)):
         return np.asarray(values)
-    return np.array([_as_text(cell) for cell in values.to_pylist()], str)
+    _check_cells(cells := [_as_text(cell) for cell in values.to_pylist()])
+    return np.array(cells, str)
 
 
 def _as_text(cell: object) -> str:
@@ -187,6 +207,8 @@ def _text(path: Path, is_header: IsHeader) -> Stream | None:
 
     for columns in batches():  # A column's type is known only once all its cells are seen.
         check_size(rows := rows + len(columns[0]), len(names))
+        for cells in columns:
+            _check_cells(cells)
         kinds = [text.kind_of(cells, least) for cells, least in zip(columns, kinds, strict=True)]
         used = [was or any(cells) for was, cells in zip(used, columns, strict=True)]
 

@@ -73,12 +73,14 @@ def cut_out(boxes: Sequence[Box], threshold: str, derotate: bool) -> Rows:
 def _read(pixels: Pixels, box: Box, step: int, averaged: int) -> tuple[np.ndarray, tuple[int, int]]:
     """A cutout and its first pixel. A giant's step skips whole beams, so it averages round each."""
     top, left = (math.floor(at - (CUTOUT - 1) / 2 * step + 0.5) for at in (box.y, box.x))
-    offsets = np.round((np.arange(averaged) - (averaged - 1) / 2) * step / averaged + 0.01).astype(
-        int
+    middle = (averaged - 1) / 2
+    offsets = [round((n - middle) * step / averaged + 0.01) for n in range(averaged)]
+    corners = ((top + down, left + across) for down in offsets for across in offsets)
+    total, *others = (
+        pixels.read(Region(y, y + CUTOUT * step, x, x + CUTOUT * step), step) for y, x in corners
     )
-    total = np.zeros((CUTOUT, CUTOUT), np.float32)
-    for y in (top + offsets).tolist():
-        for x in (left + offsets).tolist():
-            total += pixels.read(Region(y, y + CUTOUT * step, x, x + CUTOUT * step), step)
+    if others:
+        total = sum(others, total) / np.float32(averaged**2)
     total[np.isinf(total)] = np.nan
-    return total / np.float32(averaged**2) - np.float32(box.background), (top, left)
+    total -= np.float32(box.background)
+    return total, (top, left)

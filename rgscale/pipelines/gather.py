@@ -158,13 +158,13 @@ def _neighbours(summaries: Sequence[Summary]) -> Callable[[int], list[int]]:
     """The pieces whose footprints come near a piece's."""
     placed = np.flatnonzero([bool(summary.footprint) for summary in summaries])
     balls = np.array([summaries[n].footprint for n in placed.tolist()]).reshape(-1, 4)
-    tree = KDTree(balls[:, :3])
+    tree, widest = KDTree(balls[:, :3]), balls[:, 3].max(initial=0)
 
     def near(field: int) -> list[int]:
         if not (ball := summaries[field].footprint):
             return []
         reach = ball[3] + NEAR_ARCSEC
-        found = np.array(tree.query_ball_point(ball[:3], reach + balls[:, 3].max()))
+        found = np.array(tree.query_ball_point(ball[:3], reach + widest))
         close = np.linalg.norm(balls[found, :3] - ball[:3], axis=1) <= reach + balls[found, 3]
         return list(placed[found[close]].tolist())
 

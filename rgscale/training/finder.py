@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -41,10 +41,14 @@ class FinderTask:
             curves: Rows = {}
             weights: list[np.ndarray] = []
         else:
+            from rgscale.models.building import build_any
             from rgscale.models.export import export
 
             design = recipe.design(self.scenes)
             network, curves = self.train(recipe, trial.seeds[0])
+            if design.crop != recipe.side:
+                network, trained = build_any(design), network
+                network.set_weights(trained.get_weights())
             weights, (content, operations) = network.get_weights(), export(design, network)
             learned = FinderModel(design, (Graph(content),)).learned
             how = scoring.segment_scene if design.task == "segmenter" else scoring.detect_in_scene
@@ -67,7 +71,7 @@ class FinderTask:
 
         keras.backend.clear_session()
         keras.utils.set_random_seed(seed)
-        design = recipe.design(self.scenes)
+        design = replace(recipe.design(self.scenes), crop=recipe.side)
         network, losses = build_finder(design, recipe.dice)
         if self.start:
             network.set_weights(self.start)

@@ -99,6 +99,7 @@ class FinderRecipe(Training):
     backbone: Resnet | None = None
     pretrained: str | None = None
     crop: Annotated[int, Field(ge=64, le=1024)] | None = None
+    window: Annotated[int, Field(ge=64, le=1024)] | None = None
     scaling: Literal["zscale", "noise"] = "zscale"
     augment: Literal["none", "turns", "any"] = "turns"
     telescope: str | None = None
@@ -115,8 +116,10 @@ class FinderRecipe(Training):
             raise ValueError(f"only {', '.join(PUBLISHED_RESNETS)} take a backbone or its weights")
         if self.pretrained and self._resnet == "reduced":
             raise ValueError("pretrained weights need their backbone, such as resnet18")
-        if self.detects and self.crop and self.crop % 32:
-            raise ValueError("a detector's crop must be a multiple of 32")
+        if self.detects and any(side % 32 for side in (self.crop, self.window) if side):
+            raise ValueError("a detector's crop and window must be multiples of 32")
+        if self.window and self.network in ("detr", "yolos"):
+            raise ValueError("a transformer looks through windows the size of its crops")
         return self
 
     @property
@@ -132,6 +135,11 @@ class FinderRecipe(Training):
         published = PUBLISHED_RESNETS.get(self.network) if self.published else None
         return self.backbone or published or "reduced"
 
+    @property
+    def side(self) -> int:
+        """Of the crops that it trains on."""
+        return self.crop or (132 if not self.detects else 256 if self.published else 192)
+
     def own(self, scenes: Sequence[Scene]) -> list[Scene]:
         """Those that it may learn from."""
         return [s for s in scenes if not self.telescope or s.telescope == self.telescope.upper()]
@@ -140,17 +148,17 @@ class FinderRecipe(Training):
         assert self.network != "threshold"
         pictures = any(scene.is_picture for scene in scenes.splits["train"])
         scaling: Scaling = "picture" if pictures else self.scaling
+        crop = self.window or self.side
         if not self.detects:
             width = 64 if self.published else self.width
             return FinderDesign(
                 self.network,
                 scenes.classes,
-                self.crop or 132,
+                crop,
                 scaling,
                 width,
                 least_peak=self.least_peak,
             )
-        crop = self.crop or (256 if self.published else 192)
         return FinderDesign(
             self.network, scenes.classes, crop, scaling, 0, self.published, self._resnet
         )

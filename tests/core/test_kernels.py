@@ -5,7 +5,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import ndimage
 
 from rgscale.core.beam import Beam, north_up
-from rgscale.core.components import label_pixels
+from rgscale.core.components import in_chunks, label_pixels
 from rgscale.core.region import Region, crop
 
 masks = arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=14), fill=st.nothing())
@@ -31,3 +31,14 @@ def test_a_beam_angle_runs_from_north_through_east():
     assert np.isclose(north.yy, 4 * north.xx)
     assert north_east.xy < 0  # East is -x.
     assert np.isclose(north_east.area, np.pi * 6 * 3 / (4 * np.log(2)))
+
+
+@given(st.lists(st.integers(1, 9), max_size=12), st.integers(1, 20))
+def test_chunks_hold_whole_components_and_every_item(sizes, size):
+    labels = np.random.default_rng(0).permutation(
+        np.repeat(np.arange(len(sizes)), sizes).astype(int)
+    )
+    chunks = list(in_chunks(labels, size))
+    assert sorted(np.concatenate([items for _, items in chunks])) == list(range(len(labels)))
+    for span, items in chunks:
+        assert np.bincount(labels[items] - span.start).tolist() == sizes[span]

@@ -159,7 +159,9 @@ def promising(path, rows):
     [
         ("t.fits", lambda path: promising(path, 10**12), "over 50,000,000 rows"),
         ("t.fits", lambda path: promising(path, 10**7), "truncated"),
-        ("t.csv.gz", lambda path: path.write_bytes(gzip.compress(bytes(10**7))), "a line is over"),
+        ("t.csv.gz", lambda path: path.write_bytes(gzip.compress(bytes(10**7))), "inflates over"),
+        ("t.csv", lambda path: path.write_bytes(b"1" * 10**7), "a line is over"),
+        ("t.csv", lambda path: path.write_text("ra,dec,x\n1,2," + "a" * 5000), "a cell is over"),
     ],
 )
 def test_a_table_past_a_limit_is_refused(name, make, message, tmp_path):

@@ -227,11 +227,16 @@ def test_a_run_has_a_page(run, tmp_path):
     assert "<td>wide</td>" in page and "Model card" in page
 
 
-@pytest.mark.parametrize("network", ["unet", "yolov4"])
-def test_a_finder_is_tuned_evaluated_reported_and_used(network, ray, field, tmp_path):
+@pytest.mark.parametrize("network", ["unet", "faster-rcnn"])
+def test_a_finder_is_tuned_evaluated_reported_and_used(network, ray, tmp_path):
     for seed, split in enumerate(("train", "val", "test")):
         rgscale.simulate(
-            tmp_path / "d" / f"{split}.fits", size=400, density=2000, seed=seed, masks=True
+            tmp_path / "d" / f"{split}.fits",
+            survey="atca",
+            size=400,
+            density=3000,
+            seed=seed,
+            masks=True,
         )
     text = "task = 'finder'\nseeds = 1\n[defaults]\ncrop = 64\nscaling = 'noise'\nbatch_size = 4\n"
     text += "epochs = 1\ncrops = 600\nlearning_rate = 0.01\ndice = 1\nwidth = 4\n[sweep]\n"
@@ -245,8 +250,9 @@ def test_a_finder_is_tuned_evaluated_reported_and_used(network, ray, field, tmp_
     assert scores.meta["object_f1"] == pytest.approx(table["object_f1"][0])
     assert {"VLA", "10 to 30 sigma"} < set(scores["subset"])
     assert 'alt="examples"' in rgscale.report(tmp_path / "r", tmp_path / "p.html").read_text()
-    whole, tiled = (rgscale.classify(field[0], finder=tmp_path / "r", tile=n) for n in (2048, 800))
+    field = tmp_path / "d/test.fits"
+    whole, tiled = (rgscale.classify(field, finder=tmp_path / "r", tile=n) for n in (2048, 150))
     assert_same(tiled, whole)
     assert "compact" in whole["found_as"]
     with pytest.raises(RgscaleError, match="--finder"):
-        rgscale.classify(field[0], model=tmp_path / "r")
+        rgscale.classify(field, model=tmp_path / "r")

@@ -36,6 +36,8 @@ def test_sweeps_cross_networks_and_options_win(tmp_path):
         ("[networks.a]\nnetwork = 'cnn'", "a: network is 'cnn'.*'scnn'"),
         ("[networks.'../a']", "cannot name a network"),
         ("baseline = 'b'\n[networks.a]", "Choose from: a"),
+        ("[defaults]\nnetwork = 'unet'", 'Put task = "finder"'),
+        ("task = 'Finder'\n[defaults]\nNetwork = 'YOLOv4'\ncrop = 100", "multiples of 32"),
         ("[networks", "not valid TOML"),
     ],
 )
