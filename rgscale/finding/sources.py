@@ -17,7 +17,7 @@ from rgscale.finding.islands import Islands, merge_fragments, spread_of
 from rgscale.finding.join import centres_in_beams, join_islands
 from rgscale.finding.shape import LEAST_SHAPE_BEAMS, longest_span, measure_shape
 from rgscale.finding.sidelobes import find_sidelobes
-from rgscale.finding.verdicts import verdicts
+from rgscale.finding.verdicts import owners_by_detection, verdicts
 
 CENTRE_SCATTER = 1.1  # Of the centre in sigmas of the source, over the relative error of its flux.
 
@@ -40,25 +40,23 @@ def find_sources(finder: Finder, fragments: Sequence[Fragments]) -> Sources:
         table |= verdicts(learned, table, image.shape[1], [each.detections for each in fragments])
     islands = with_densities(islands, beam)
     if "detection" in table:
-        alone = -1 - np.arange(len(table["x"]))
-        owner = np.unique(
-            np.where(table["detection"] < 0, alone, table["detection"]), return_inverse=True
-        )[1]
-        owner = np.argsort(np.argsort(np.unique(owner, return_index=True)[1]))[owner]
+        owner = owners_by_detection(table["detection"])
         sources = _measure(islands, owner, np.full(owner.max(initial=-1) + 1, np.nan), beam)
     else:
         joined = join_islands(islands, image, beam)
         sources = _measure(*split_blends(islands, *joined, beam, finder.settings.seed_sigma), beam)
-    blanks = np.concatenate([each.searched["blanks"] for each in fragments])
-    centres = np.column_stack([sources.table["x"], sources.table["y"]])
-    to_edge = np.minimum(centres, np.array(image.shape[::-1]) - 1 - centres).min(axis=1)
-    sources.table["margin"] = np.minimum(
-        to_edge, KDTree(blanks, balanced_tree=False).query(centres)[0]
-    )
+    sources.table["margin"] = _margins(sources.table, fragments, image.shape)
     if finder.clipped:  # Without the noise, it cannot be told which islands are points.
         sources.islands.table["resolved"][:] = True
         sources.table["flags"] &= ~(Flag.UNRESOLVED | Flag.FAINT).value
     return sources
+
+
+def _margins(sources: Rows, fragments: Sequence[Fragments], shape: tuple[int, int]) -> np.ndarray:
+    blanks = np.concatenate([each.searched["blanks"] for each in fragments])
+    centres = np.column_stack([sources["x"], sources["y"]])
+    to_edge = np.minimum(centres, np.array(shape[::-1]) - 1 - centres).min(axis=1)
+    return np.asarray(np.minimum(to_edge, KDTree(blanks, balanced_tree=False).query(centres)[0]))
 
 
 def with_densities(islands: Islands, beam: PixelBeam) -> Islands:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rgscale.core.components import label_pairs
 from rgscale.core.rows import Rows, concatenate, take_or_blank
 from rgscale.core.scenes import COMPACT, SIDELOBE
 from rgscale.finding.detections import distinct, holding, merged
@@ -27,6 +28,13 @@ def verdicts(learned: Learned, islands: Rows, width: int, detections: Sequence[R
     # Where it has said nothing, or knows no sidelobes, the ordinary rule stands.
     silent = (kinds == "") | (SIDELOBE not in learned.classes)
     return said | {"sidelobe": sidelobe | (islands["sidelobe"] & silent)}
+
+
+def owners_by_detection(detection: np.ndarray) -> np.ndarray:
+    """Each island's source. One that no detection holds stands alone."""
+    held = np.flatnonzero(detection >= 0)
+    _, first, group = np.unique(detection[held], return_index=True, return_inverse=True)
+    return label_pairs(len(detection), np.column_stack([held[first][group], held]))
 
 
 def _joined(detections: Sequence[Rows]) -> Rows:

@@ -44,6 +44,10 @@ class Gathered(NamedTuple):
             renamed[free] = name, about
         return renamed
 
+    @property
+    def columns(self) -> dict[str, Column]:
+        return {name: about for name, (_, about) in self.input_columns.items()}
+
     def sheets(self) -> Iterator[Sheet]:
         """The final rows and islands."""
         given = rebatched(self.catalogue.batches(), BLOCK_ROWS) if self.catalogue else None

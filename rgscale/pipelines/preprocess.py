@@ -105,7 +105,7 @@ def _label_columns(sources: Gathered, table: tuple[Rows, UserTable] | None) -> R
     }
 
 
-def _write(path: Path, survey: Survey, added: Rows) -> None:
+def _write(path: Path, survey: Survey[Gathered], added: Rows) -> None:
     found, store = survey.sources, StoreWriter(path)
     parts = [part for part in found.parts if part.cutouts]
     total = sum(part.cutouts for part in parts)
@@ -123,7 +123,7 @@ def _write(path: Path, survey: Survey, added: Rows) -> None:
     ]
     survey.runner.run("Linking fields", copies)
     columns = dict.fromkeys(added, Column("From the labels")) | COLUMNS | STORE_COLUMNS
-    columns |= {name: about for name, (_, about) in found.input_columns.items()}
+    columns |= found.columns
     owners, start = np.zeros(total, np.dtypes.StringDType()), 0
     for name, rows in found.batches():
         if name:

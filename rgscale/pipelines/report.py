@@ -2,7 +2,6 @@
 
 import logging
 import warnings
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -109,49 +108,43 @@ def _catalogue_page(path: Path, most: int, progress: bool) -> str:
     needs = "those that `rgscale classify` writes"
     table = read_table(path, lambda names: set(_NEEDED) <= set(names), needs)
     gallery = choose(_own_columns(table.batches()), most)
-    rows, by_file = gallery.rows, defaultdict(list)
-    for n, file in enumerate(rows["file"].tolist()):
-        by_file[file].append(n)
-    files = list(dict.fromkeys([*gallery.marks, *by_file]))
+    rows = gallery.rows
+    files = list(dict.fromkeys([*gallery.marks, *rows["file"].tolist()]))
     islands = _beside(path, "components", "source_id", rows["source_id"])
     about = _beside(path, "fields", "file", np.array(files, str))
+    drawings: list[dict[str, Any] | None] = [None] * count(rows)
+    lost = []
 
-    def draw(file: str) -> tuple[list[dict[str, Any]], dict[str, Any] | None] | None:
-        own, at = take(about, about["file"] == file) if about else {}, _moved(file, path)
-        known = {
-            name: own[name][0].item() for name in ("pixel_scale", "plane") if own and count(own)
-        }
-        beam = own["beam_major"][0] if known else np.append(rows["beam_major"][by_file[file]], 1)[0]
+    def draw(file: str) -> dict[str, Any] | None:
+        """Fills in the file's drawings, and returns its overview if it gets one."""
+        own = np.flatnonzero(rows["file"] == file).tolist()
         with TemporaryDirectory() as scratch:
             try:
-                image = open_image(at, Settings(beam=float(beam), **known), Path(scratch))
+                settings = _as_measured(file, about, rows)
+                image = open_image(_moved(file, path), settings, Path(scratch))
             except RgscaleError:
+                lost.append(file)
                 return None
-            pictures = (
-                portraits.from_image(image, take(rows, n), _places(islands, rows, n))
-                for n in by_file[file]
-            )
-            shown = (
-                _field(gallery, file, image.pixels.read, image.shape)
-                if file in gallery.marks
-                else None
-            )
-            return [drawing(picture) for picture in pictures], shown
+            for n in own:
+                places = _places(islands, rows, n)
+                drawings[n] = drawing(portraits.from_image(image, take(rows, n), places))
+            marked = file in gallery.marks
+            return _field(gallery, file, image.pixels.read, image.shape) if marked else None
 
     with start_runner(Resources(progress=progress)) as runner:
-        drawn = dict(
-            zip(files, runner.run("Images", [partial(draw, file) for file in files]), strict=True)
-        )
-    if lost := [file for file in files if not drawn[file]]:
-        log.warning(
-            "These images cannot be read, so their sources have no picture: %s", listed(lost)
-        )
-    drawings = {
-        n: each for f in files if drawn[f] for n, each in zip(by_file[f], drawn[f][0], strict=True)
-    }
-    fields = [each[1] for each in drawn.values() if each and each[1]]
-    ordered = [drawings.get(n) for n in range(count(rows))]
-    return sources_page(path.name, gallery.counts, rows, ordered, fields, given_labels=False)
+        fields = list(filter(None, runner.run("Images", [partial(draw, file) for file in files])))
+    if lost:
+        log.warning("These images cannot be read, so have no pictures: %s", listed(sorted(lost)))
+    return sources_page(path.name, gallery.counts, rows, drawings, fields, given_labels=False)
+
+
+def _as_measured(file: str, fields: Rows, rows: Rows) -> Settings:
+    """The options that open an image as it was, from its row of either table."""
+    for table in (fields, rows):
+        if table and len(own := np.flatnonzero(table["file"] == file)):
+            known = {n: table[n][own[0]].item() for n in ("pixel_scale", "plane") if n in table}
+            return Settings(beam=float(table["beam_major"][own[0]]), **known)
+    return Settings()
 
 
 def _own_columns(batches: Iterable[Rows]) -> Iterator[Rows]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from rgscale import __version__
 from rgscale.cluster.runner import Runner, start_runner
@@ -24,11 +24,14 @@ from rgscale.pipelines.targets import file_targets
 from rgscale.pipelines.workspace import GIVEN, Held, Workspace, open_workspace
 
 NAMED_INPUTS = 100  # In the provenance. The table of fields has them all.
+Sources = TypeVar("Sources")
 
 
 @dataclass(frozen=True)
-class Survey:
-    sources: Gathered
+class Survey(Generic[Sources]):
+    """`sources` has the output's `batches`, and the `columns` that are not rgscale's own."""
+
+    sources: Sources
     provenance: dict[str, Any]
     pieces: dict[str, Held]
     failures: list[str]
@@ -63,7 +66,7 @@ def survey_images(
     resources: Resources,
     overwrite: bool,
     more: dict[str, Any],
-) -> Iterator[Survey]:
+) -> Iterator[Survey[Gathered]]:
     """Run the chain. The caller writes and publishes `outputs`. `more` joins the key."""
     settings = job.settings
     tables = [path for path in (settings.catalogue, settings.noise_map) if path]

@@ -25,11 +25,8 @@ class Store:
 
     def count(self, name: str) -> int:
         with self._reading():
-            return int(
-                self.root[
-                    f"{name}/{'cutout' if name == 'cutouts' else next(iter(self.columns(name)))}"
-                ].shape[0]
-            )
+            group = self.root[name]
+            return int(group[group.attrs["columns"][0]].shape[0])
 
     def columns(self, name: str) -> dict[str, Column]:
         with self._reading():

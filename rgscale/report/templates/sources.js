@@ -158,7 +158,7 @@ function showField() {
 }
 
 function showDownload() {
-  byId("download").textContent = `Download ${checked.size} checked labels`;
+  byId("download").textContent = `Download labels (${checked.size})`;
   byId("download").disabled = !checked.size;
 }
 
