@@ -50,8 +50,9 @@ def small_fields() -> Path:
 
 
 def emu_field() -> Path:
-    rgscale.simulate(folder / "emu.fits", survey="askap", size=14_332)
-    return folder / "emu.fits"
+    if not (path := folder / "emu.fits").exists():
+        rgscale.simulate(path, survey="askap", size=14_332)
+    return path
 
 
 def beside_sep(path: Path) -> dict:

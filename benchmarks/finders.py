@@ -23,6 +23,8 @@ from rgscale.models.architecture import Detector, Segmenter
 FIELDS = {"first": (2048, 2000), "atca": (3072, 1000), "askap": (3072, 700)}
 SEEDS = {"train": range(10), "val": [10], "test": [11, 12]}
 STEPS = dict.fromkeys([*get_args(Segmenter), *get_args(Detector)], 300) | {
+    "encoder-decoder": 500,
+    "unet": 500,
     "detr": 1000,
     "yolos": 1500,
 }
@@ -74,7 +76,7 @@ def on_real_pixels(mosaic: Path) -> dict[str, float]:
     """Real FIRST pixels have no masks, but each cell holds one labelled extended galaxy."""
     truth, result = Table.read(mosaic.with_suffix(".truth.csv")), {}
     radii = (truth["extent"] / 2 + MARGIN_ARCSEC) / FIRST_PIXEL
-    for finder in (None, "segmenter", "detector"):
+    for finder in (None, "segmenter"):
         started = time.perf_counter()
         table = rgscale.classify(mosaic, finder=finder)
         scores = {"seconds": time.perf_counter() - started, "rows": len(table)}

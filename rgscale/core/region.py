@@ -76,13 +76,19 @@ def tiles(shape: tuple[int, ...], side: int) -> Iterator[Region]:
             yield Region(top, min(top + side, shape[0]), left, min(left + side, shape[1]))
 
 
-def crop(pixels: np.ndarray, region: Region, step: int = 1) -> np.ndarray:
+def crop(
+    pixels: np.ndarray, region: Region, step: int = 1, out: np.ndarray | None = None
+) -> np.ndarray:
     """Every `step`th pixel of a region as float32, with NaN where it overhangs the array."""
-    result = np.full([-(-side // step) for side in region.shape], np.nan, np.float32)
+    result = (
+        np.empty([-(-side // step) for side in region.shape], np.float32) if out is None else out
+    )
     skip_y, skip_x = max(0, -(region.top // step)), max(0, -(region.left // step))
     inside = pixels[
         region.top + skip_y * step : max(region.bottom, 0) : step,
         region.left + skip_x * step : max(region.right, 0) : step,
     ]
+    if inside.shape != result.shape:
+        result[:] = np.nan
     result[skip_y : skip_y + inside.shape[0], skip_x : skip_x + inside.shape[1]] = inside
     return result

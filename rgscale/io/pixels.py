@@ -32,14 +32,19 @@ class Pixels:
     blank: int | None = None
 
     def read(self, region: Region, step: int = 1) -> np.ndarray:
-        return self._in_janskys(crop(self._array(), region, step))
+        values = np.empty([-(-side // step) for side in region.shape], np.float32)
+        rows = max(self._mapped_rows // step, 1)
+        for row in range(0, len(values), rows):
+            top = region.top + row * step
+            band = region._replace(top=top, bottom=min(top + rows * step, region.bottom))
+            crop(self._array(), band, step, values[row : row + rows])
+        return self._in_janskys(values)
 
     def sample(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         column, row = np.rint(x).astype(int).ravel(), np.rint(y).astype(int).ravel()
         inside = (column >= 0) & (row >= 0) & (row < self.shape[0]) & (column < self.shape[1])
         values, wanted = np.full(len(row), np.nan, np.float32), np.flatnonzero(inside)
-        # A strip at a time, or the pages of the whole file would be held at once.
-        height = 4 * _strip_rows(self.shape[1])
+        height = self._mapped_rows
         strips = (row[wanted] // height).astype(np.uint16)
         order = np.argsort(strips, kind="stable")
         numbers, starts = np.unique(strips[order], return_index=True)
@@ -54,8 +59,13 @@ class Pixels:
     def held(self, rows: int) -> "Pixels":
         """For many reads within a few rows, which then share one mapping of the file."""
         local = isinstance(self.raw, Stored) and not is_remote(self.raw.path)
-        few = rows < 16 * _strip_rows(self.shape[1])
+        few = rows < 2 * self._mapped_rows
         return replace(self, raw=np.asarray(self._array())) if local and few else self
+
+    @property
+    def _mapped_rows(self) -> int:
+        """A mapping brings in whole rows, so only this many are mapped at a time."""
+        return 4 * _strip_rows(self.shape[1])
 
     def _array(self) -> Any:
         if not isinstance(self.raw, Stored):

@@ -156,11 +156,11 @@ def _plan(grid: str, given: dict[str, Any], start: Model | FinderModel | None) -
         fallbacks = {key: old[key] for key in ("network", "dropout", "views", "derotate", "masked")}
         return load_grid(grid, overrides, fallbacks, "classifier")
     overrides |= {
-        key: old[key] for key in ("network", "crop", "published", "width", "least_peak") if old[key]
+        key: old[key] for key in ("network", "published", "width") if old[key]
     }
     overrides |= {"scaling": old["scaling"]} if old["scaling"] != "picture" else {}
     overrides |= {"backbone": old["resnet"]} if old["resnet"] != "reduced" else {}
-    return load_grid(grid, overrides, {}, "finder")
+    return load_grid(grid, overrides, {key: old[key] for key in ("crop", "least_peak")}, "finder")
 
 
 def _report(out: Path, results: Table, arrays: Any, plan: Grid, classes: Sequence[str]) -> None:
