@@ -9,6 +9,7 @@ import rgscale
 from tests.sky import cut_up, write_class_folders
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("RAY_worker_niceness", "0")  # Or the other test process starves the trials.
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

@@ -76,9 +76,10 @@ class Chain:
                 ("Fields", self._fields, self._field),
                 ("Batches of cutouts", self._batches, self._batch),
             ):
-                runner.progress.add(title, len(keys))
+                shown = title if len(keys) > 1 else ""
+                runner.progress.add(shown, len(keys))
                 for key in keys:
-                    yield recorded(title, key, plan(key))
+                    yield recorded(shown, key, plan(key))
 
         def recorded(title: str, key: str, plan: Plan) -> Plan:
             if summary := (yield from self._until_failure(key, plan)):

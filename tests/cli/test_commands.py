@@ -27,7 +27,7 @@ def test_the_demo_runs_twice_in_one_folder(tmp_path):
         ("classify a.fits --out c.fits --as-given", "--catalogue"),
         ("classify a.fits --out c.fits --memory lots", "--memory"),
         ("classify a.fits --out c.fits --model nowhere", "not a whole rgscale model"),
-        ("simulate --out f.fits --survey lofar", "first, askap"),
+        ("simulate --out f.fits --survey lofar", "first, atca, askap"),
         ("tune --out r --grid rotation", "needs data"),
         ("classify a.fits --out c.fits --finder shipped", "--model"),
         ("classify https://example.invalid/a.fits --out c.fits", "only s3://"),

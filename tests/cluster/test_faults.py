@@ -67,6 +67,11 @@ def many_fields(tmp_path_factory):
     return folder, rgscale.classify(folder, workers=1)
 
 
+def heed_ctrl_c():
+    """A shell makes its background jobs, and so their children, ignore it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def workers_of(process):
     return [child for child in process.children(True) if "spawn_main" in " ".join(child.cmdline())]
 
@@ -94,7 +99,10 @@ def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(many_fields, tmp_path):
             files.remove(written)
         line = [sys.executable, "-m", "rgscale", "classify", many_fields[0], "--out", out]
         run = psutil.Popen(
-            [*line, "--workers", "2"], start_new_session=True, stderr=subprocess.PIPE
+            [*line, "--workers", "2"],
+            start_new_session=True,
+            preexec_fn=heed_ctrl_c,
+            stderr=subprocess.PIPE,
         )
         wait_for(lambda: len(finished()) > 10)
         children = run.children(True)

@@ -3,6 +3,7 @@
 import getpass
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -58,9 +59,15 @@ def sbatch(program, tmp_path_factory):
             time.sleep(0.5)
 
         def submit(cwd, *arguments):
-            line = ["sbatch", "--wait", "--output=log", *arguments]
-            done = subprocess.run(line, cwd=cwd, env=environment, timeout=240)
-            assert done.returncode == 0, (cwd / "log").read_text()
+            options = {"cwd": cwd, "env": environment, "text": True}
+            line = ["sbatch", "--parsable", "--output=log", "--time=4", *arguments]
+            show = ["scontrol", "show", "job", subprocess.check_output(line, **options).strip()]
+            for _ in range(600):  # sbatch's own --wait sleeps for up to half a minute.
+                state = re.search(r"JobState=(\w+)", subprocess.check_output(show, **options))[1]
+                if state not in ("PENDING", "RUNNING", "COMPLETING"):
+                    break
+                time.sleep(0.5)
+            assert state == "COMPLETED", (cwd / "log").read_text()
 
         yield submit
 

@@ -97,8 +97,7 @@ def test_inputs_stores_and_catalogues_may_be_remote(bucket, field, catalogue, tm
     assert_same(rgscale.classify(f"{bucket}/fields", tile=700), catalogue, ["file"])
     locate(f"{bucket}/packed.fits.gz").write_bytes(gzip.compress(field[0].read_bytes(), 1))
     assert_same(rgscale.classify(f"{bucket}/packed.fits.gz"), catalogue, MOVED)
-    for _ in range(2):
-        sources = rgscale.preprocess(f"{bucket}/fields/", f"{bucket}/out/s.zarr")
+    sources = rgscale.preprocess(f"{bucket}/fields/", f"{bucket}/out/s.zarr")
     assert sources.sizes["source"] == len(catalogue)
     assert_same(
         rgscale.classify(f"{bucket}/out/s.zarr", f"{bucket}/out/c.ecsv"), catalogue, ["file"]

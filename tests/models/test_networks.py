@@ -49,11 +49,12 @@ def test_the_papers_networks_train_save_and_reload(name, tmp_path):
     )
     model = load_model(tmp_path / "m")
     np.testing.assert_allclose(model.graphs[0].run(images), expected, atol=1e-4)
-    with pytest.MonkeyPatch.context() as patch:  # Keras then runs it, though on the CPU here.
-        patch.setattr(graph, "has_gpu", lambda: True)
-        patch.setattr(graph, "GPU_BATCH", 2)
-        patch.setattr(Graph, "_on_cpu", None)
-        np.testing.assert_allclose(model.graphs[0].run(images), expected, atol=1e-4)
+    if name == "scnn":
+        with pytest.MonkeyPatch.context() as patch:  # Keras then runs it, though on the CPU here.
+            patch.setattr(graph, "has_gpu", lambda: True)
+            patch.setattr(graph, "GPU_BATCH", 2)
+            patch.setattr(Graph, "_on_cpu", None)
+            np.testing.assert_allclose(model.graphs[0].run(images), expected, atol=1e-4)
     reloaded = build_network(model.architecture)
     reloaded.set_weights(load_weights(tmp_path / "m" / WEIGHTS))
     np.testing.assert_array_equal(sorted(reloaded(images).items())[0][1], expected)

@@ -248,7 +248,7 @@ def test_a_finder_is_tuned_evaluated_reported_and_used(network, ray, tmp_path):
     assert all(table["object_f1_any"] > (0.5 if network == "unet" else 0))
     scores = rgscale.evaluate(tmp_path / "d", model=tmp_path / "r")
     assert scores.meta["object_f1"] == pytest.approx(table["object_f1"][0])
-    assert {"VLA", "10 to 30 sigma"} < set(scores["subset"])
+    assert {"ATCA", "10 to 30 sigma"} < set(scores["subset"])
     assert 'alt="examples"' in rgscale.report(tmp_path / "r", tmp_path / "p.html").read_text()
     field = tmp_path / "d/test.fits"
     whole, tiled = (rgscale.classify(field, finder=tmp_path / "r", tile=n) for n in (2048, 150))
