@@ -119,20 +119,30 @@ def _local_cluster(processes: int) -> Iterator[str]:
         with (
             TemporaryDirectory() as scratch,
             dask.config.set(_LOCAL | {"temporary-directory": scratch}),
-            LocalCluster(
-                n_workers=processes,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",
-                scheduler_kwargs={"dashboard": False},
-                memory_limit=0,  # Results are files, so there is nothing for Dask to spill.
-                silence_logs=logging.CRITICAL,
-                preload=["rgscale.cluster.worker"],
-            ) as cluster,
+            _started(processes) as cluster,
         ):
             yield cluster.scheduler_address
     finally:
         main.__spec__ = spec
+
+
+def _started(processes: int, retries: int = RETRIES) -> Any:
+    """Dask replaces a worker that dies later, but gives up if one dies while it is starting."""
+    try:
+        return LocalCluster(
+            n_workers=processes,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=0,  # Results are files, so there is nothing for Dask to spill.
+            silence_logs=logging.CRITICAL,
+            preload=["rgscale.cluster.worker"],
+        )
+    except RuntimeError as error:
+        if retries:
+            return _started(processes, retries - 1)
+        raise FatalError(f"Local workers cannot start ({error}). Give --workers 1.") from error
 
 
 def _connect(address: str) -> Any:

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -73,7 +74,11 @@ def heed_ctrl_c():
 
 
 def workers_of(process):
-    return [child for child in process.children(True) if "spawn_main" in " ".join(child.cmdline())]
+    workers = []
+    for child in process.children():
+        with suppress(psutil.NoSuchProcess):  # A helper process may come and go.
+            workers += [child] * ("spawn_main" in " ".join(child.cmdline()))
+    return workers
 
 
 def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(many_fields, tmp_path):
@@ -88,6 +93,7 @@ def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(many_fields, tmp_path):
         return {path: path.stat().st_mtime_ns for path in tmp_path.glob("*.parts/*/part-0.npz")}
 
     run = psutil.Popen([sys.executable, tmp_path / "script.py"], env=environment)
+    wait_for(lambda: workers_of(run))[0].kill()  # While it is starting.
     wait_for(finished)
     addresses = [c.laddr.ip for p in (run, *workers_of(run)) for c in p.net_connections()]
     assert set(addresses) == {"127.0.0.1"}
