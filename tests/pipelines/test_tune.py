@@ -65,6 +65,7 @@ def test_the_best_model_classifies_with_its_own_classes(run, class_folders, fiel
     assert "class prior: Blob 50%, Double 50%" in (run / "model/card.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_even_when_streamed_from_the_store(run, labelled_store, tmp_path):
     again = rgscale.tune(
         labelled_store, out=tmp_path / "r", grid=run.parent / "grid.toml", memory=1
@@ -79,6 +80,7 @@ def test_other_settings_do_not_mix_into_a_run(run, labelled_store):
     assert len(os.listdir(run / "trials")) == 4
 
 
+@pytest.mark.slow
 def test_fine_tuning_starts_from_the_model(run, labelled_store, tmp_path):
     still = grid(tmp_path, "seeds = 1\n[defaults]\nlearning_rate = 1e-9\nepochs = 1")
     table = rgscale.tune(labelled_store, out=tmp_path / "r", grid=still, from_model=run)
@@ -89,6 +91,7 @@ def test_fine_tuning_starts_from_the_model(run, labelled_store, tmp_path):
     np.testing.assert_allclose(after, before, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_each_fold_validates_one_network_of_an_ensemble(ray, class_folders, tmp_path):
     files = sorted(class_folders.glob("*/*.fits"))
     rows = [(str(file), file.parent.name, int(file.stem) % 3) for file in files]
@@ -169,6 +172,7 @@ def test_a_folder_that_is_not_a_run_is_never_written_to(tmp_path):
     assert os.listdir(tmp_path) == ["model"]
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_without_repeating_trials(tmp_path):
     arguments = ["tune", "--grid", "xor", "--out", tmp_path / "r", "--workers", "1"]
     first = subprocess.Popen([sys.executable, "-m", "rgscale", *arguments], start_new_session=True)
@@ -211,6 +215,7 @@ def two_nodes():
         yield address, environment
 
 
+@pytest.mark.slow
 def test_trials_share_the_gpus_of_two_nodes(two_nodes, labelled_store, tmp_path):
     address, environment = two_nodes
     options = ["--grid", grid(tmp_path, QUICK), "--seeds", 4, "--address", address]
