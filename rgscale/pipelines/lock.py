@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from rgscale.core.errors import RgscaleError
-from rgscale.core.places import is_remote
+from rgscale.core.places import is_remote, stamp
 
 LOCK = "lock"
 RENEW_SECONDS, LEASE_SECONDS = 2, 10
@@ -44,14 +44,14 @@ def _lock(path: Path) -> Callable[[], None]:
 
 def _lease(path: Path) -> Callable[[], None]:
     """An object store has no locks. The holder keeps changing a file; one left alone is free."""
-    if path.exists():
-        seen = path.read_bytes()
+    # Stamped, not read: a read is two requests, and fails if a renewal comes between them.
+    if seen := stamp(path):
         for _ in range(LEASE_SECONDS):
             time.sleep(1)
-            if path.exists() and path.read_bytes() != seen:
+            if stamp(path) not in (seen, ""):
                 raise FileExistsError
         # Only one of those who waited can create this.
-        with path.with_name(f"{LOCK}-{seen[:32].decode()}").open("xb") as claim:
+        with path.with_name(f"{LOCK}-{seen}").open("xb") as claim:
             claim.write(b"taken")
         path.unlink(missing_ok=True)
     with path.open("xb") as file:

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import rgscale
 from rgscale import RgscaleError
-from rgscale.core.places import locate
+from rgscale.core.places import locate, stamp
 from rgscale.core.region import Region
 from rgscale.io import pixels
 from rgscale.io.fits_image import open_fits
@@ -109,14 +109,17 @@ def test_inputs_stores_and_catalogues_may_be_remote(bucket, field, catalogue, tm
 
 
 def test_a_lease_keeps_others_out_until_its_holder_dies(bucket, monkeypatch):
-    monkeypatch.setattr(lock, "RENEW_SECONDS", 0.2)
+    monkeypatch.setattr(lock, "RENEW_SECONDS", 0)
     monkeypatch.setattr(lock, "LEASE_SECONDS", 2)
     folder = locate(f"{bucket}/held.parts")
-    with lock.exclusively(folder), pytest.raises(RgscaleError, match="Another run"):
-        lock.exclusively(folder).__enter__()
-    (folder / lock.LOCK).write_text("left by a killed run")
     with lock.exclusively(folder):
-        assert "killed" not in (folder / lock.LOCK).read_text()
+        for _ in range(3):  # Each look meets a renewal, since the holder never rests.
+            with pytest.raises(RgscaleError, match="Another run"):
+                lock.exclusively(folder).__enter__()
+    (folder / lock.LOCK).write_text("left by a killed run")
+    stale = stamp(folder / lock.LOCK)
+    with lock.exclusively(folder):
+        assert stamp(folder / lock.LOCK) not in (stale, "")
 
 
 def test_a_missing_object_or_server_is_named(bucket, tmp_path):
