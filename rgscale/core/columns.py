@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections.abc import Container
 from typing import NamedTuple
 
 from rgscale.core.flags import Flag
@@ -105,3 +106,11 @@ def probability_name(label: str) -> str:
 
 def probability_column(label: str) -> Column:
     return Column(f"Calibrated probability of {label}", "", "stat.probability")
+
+
+def unclaimed(name: str, taken: Container[str]) -> str:
+    """The name that a user's column gets beside those `taken`, which are in lower case."""
+    # FITS ignores case, and a model's classes or a label table may add columns later.
+    while name.lower() in taken or name.lower().startswith(("p_", SUPPLIED)):
+        name = "input_" + name
+    return name

@@ -54,6 +54,14 @@ def best_of_each(group: np.ndarray, *costs: np.ndarray) -> np.ndarray:
     return order[np.unique(group[order], return_index=True)[1]]
 
 
+def rank_within(group: np.ndarray, *costs: np.ndarray) -> np.ndarray:
+    """How many of its group come before each item, by cost and then by place."""
+    order = np.lexsort((*reversed(costs), group))
+    ordered, ranks = group[order], np.empty(len(group), np.int32)
+    ranks[order] = np.arange(len(group)) - np.searchsorted(ordered, ordered)
+    return ranks
+
+
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     iterator = iter(items)
     while batch := list(islice(iterator, size)):

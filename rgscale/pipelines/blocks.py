@@ -22,6 +22,7 @@ _RANKED_BY = ("ra", "dec", "size", "margin", "beam_major", "flags", "rms", "fiel
 class Part(NamedTuple):
     path: Path
     field: int  # Its piece's place in the output.
+    rows: int
     first_cutout: int
     cutouts: int
     on_sky: bool = False  # Whether it is of a field that others may overlap.
@@ -75,14 +76,6 @@ def write_rows_block(
     rows = take_or_blank(sheet.rows, chosen)
     rows["flags"][chosen < 0], rows["cutout_index"][chosen < 0] = Flag.OUTSIDE, -1
     _save_block(block, Sheet(rows, sheet.take(best).components))
-
-
-def repeats(keys: np.ndarray, *costs: np.ndarray) -> np.ndarray:
-    """How many with its key come before each, by cost and then place. Key 0 never repeats."""
-    order = np.lexsort((*costs, keys))
-    ordered, before = keys[order], np.empty(len(keys), np.int32)
-    before[order] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
-    return before * (keys != 0)
 
 
 def _save_block(path: Path, sheet: Sheet) -> None:

@@ -16,6 +16,7 @@ from rgscale.models.saved import FinderModel, load_any
 from rgscale.pipelines.classify import classify
 from rgscale.pipelines.evaluate_finder import evaluate_finder
 from rgscale.pipelines.labelled import labelled_store
+from rgscale.pipelines.stored import given_label
 
 
 def evaluate(
@@ -57,7 +58,7 @@ def evaluate(
                 f"classes are {listed(classes)}. Correct the labels, or give another --model."
             )
         answers = classify(store.path, model=model, workers=workers, progress=progress)
-    answers = answers[answers[answers.colnames[-1]] != ""][wanted]  # The store's label comes last.
+        answers = answers[answers[given_label(store)] != ""][wanted]
     number = {label: index for index, label in enumerate(classes)}
     truth, predicted = (
         np.array([number.get(label, -1) for label in labels.tolist()])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rgscale.core.columns import COMPACT
-from rgscale.core.rows import Rows, concatenate, count, take
+from rgscale.core.rows import Rows, concatenate, count, rank_within, take
 
 MOST_FIELDS, MOST_MARKS = 4, 3000
 _MARKED = ("x", "y", "label", "source_id", "total_flux", "rms")
@@ -55,11 +55,5 @@ def _priority(rows: Rows) -> np.ndarray:
     ]
     costs = [-rows["total_flux"], rows["luck"]]
     costs += [-rows["novelty"], np.max(chances, axis=0)] if chances else []
-    classes, places = (
-        np.unique(rows["label"], return_inverse=True)[1],
-        np.empty((len(costs), count(rows))),
-    )
-    for place, cost in zip(places, costs, strict=True):
-        order = np.lexsort((rows["luck"], cost, classes))
-        place[order] = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
-    return np.asarray(places.min(axis=0))
+    classes = np.unique(rows["label"], return_inverse=True)[1]
+    return np.asarray(np.min([rank_within(classes, cost, rows["luck"]) for cost in costs], axis=0))

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from rgscale.cluster.runner import Runner
-from rgscale.core.columns import COLUMNS, SIDE_COLUMNS, STORE_COLUMNS, Column
+from rgscale.core.columns import COLUMNS, SIDE_COLUMNS, STORE_COLUMNS, Column, unclaimed
 from rgscale.core.files import load_rows
-from rgscale.core.rows import Rows, batched, concatenate, count, rebatched, take
+from rgscale.core.rows import Rows, batched, concatenate, count, rank_within, rebatched, take
 from rgscale.core.sheet import Sheet
 from rgscale.io.tables import UserTable
 from rgscale.pipelines import blocks
@@ -34,12 +34,9 @@ class Gathered(NamedTuple):
     @property
     def input_columns(self) -> dict[str, tuple[str, Column]]:
         """The catalogue's own, by their names in the output."""
-        # FITS ignores case, and a model's classes or a label table may add columns later.
         taken, renamed = {*COLUMNS, *STORE_COLUMNS, "source"}, {}
         for name, about in self.catalogue.columns.items() if self.catalogue else ():
-            free = name
-            while free.lower() in taken or free.lower().startswith(("p_", "manual_")):
-                free = "input_" + free
+            free = unclaimed(name, taken)
             taken.add(free.lower())
             renamed[free] = name, about
         return renamed
@@ -72,9 +69,13 @@ class Gathered(NamedTuple):
 
     def _repeats(self, group: Sequence[Path]) -> Rows:
         keys = concatenate([load_rows(block, "keys")[0] for block in group])
+
+        def before(name: str, *costs: np.ndarray) -> np.ndarray:
+            return rank_within(keys[name], *costs) * (keys[name] != 0)  # Blanks never repeat.
+
         if self.catalogue and not self.job.settings.as_given:
-            return {"nearer": blocks.repeats(keys["source_id"], keys["separation"])}
-        return {name: blocks.repeats(keys[name]) for name in ("source_id", "name")}
+            return {"nearer": before("source_id", keys["separation"])}
+        return {name: before(name) for name in ("source_id", "name")}
 
     def _finished(self, sheet: Sheet, before: Rows) -> tuple[Rows, Rows]:
         rows, listed = sheet.rows, before.pop("nearer", np.zeros(count(sheet.rows))) == 0
@@ -85,8 +86,7 @@ class Gathered(NamedTuple):
         if self.catalogue:
             rows["is_primary"] = listed & np.isfinite(rows["separation"])
         owners = sheet.owners()
-        number = np.arange(len(owners)) - np.searchsorted(owners, owners) + 1
-        components = {"source_id": rows["source_id"][owners], "component": number.astype(np.int32)}
+        components = {"source_id": rows["source_id"][owners], "component": rank_within(owners) + 1}
         components |= {n: v for n, v in sheet.components.items() if n in COLUMNS | SIDE_COLUMNS}
         return in_order(rows), take(components, listed[owners])
 
@@ -109,19 +109,19 @@ def gather(
     folder: Path,
 ) -> Gathered:
     """Have the blocks written into `folder`. `total` is the catalogue's length."""
-    of_piece, sizes, cutouts = [], {}, 0
+    of_piece, cutouts = [], 0
     for field, summary in enumerate(summaries):
         of_piece.append(list[Part]())
         for number, (rows, own) in enumerate(summary.sizes):
             path = job.parts.part(summary.key, number)
-            of_piece[-1].append(part := Part(path, field, cutouts, own, bool(summary.footprint)))
-            sizes[part], cutouts = rows, cutouts + own
-    parts = list(sizes)
+            of_piece[-1].append(Part(path, field, rows, cutouts, own, bool(summary.footprint)))
+            cutouts += own
+    parts = [part for piece in of_piece for part in piece]
     if catalogue:
-        groups = _grouped([[part] for part in parts], sizes, 2 * BLOCK_ROWS)
+        groups = _grouped([[part] for part in parts], 2 * BLOCK_ROWS)
         units = _rows_blocks(groups, total, runner, folder)
     else:
-        groups = _grouped(of_piece, sizes, BLOCK_ROWS)
+        groups = _grouped(of_piece, BLOCK_ROWS)
         near = _neighbours(summaries)
         units = []
         for group in groups:
@@ -135,13 +135,13 @@ def gather(
     return Gathered(job, parts, paths, catalogue, distinct)
 
 
-def _grouped(runs: Sequence[list[Part]], sizes: dict[Part, int], rows: int) -> list[list[Part]]:
+def _grouped(runs: Sequence[list[Part]], rows: int) -> list[list[Part]]:
     groups, held = [list[Part]()], 0
     for run in runs:
         if held >= rows or len(groups[-1]) >= BLOCK_PARTS:
             groups, held = [*groups, []], 0
         groups[-1] += run
-        held += sum(sizes[part] for part in run)
+        held += sum(part.rows for part in run)
     return groups
 
 

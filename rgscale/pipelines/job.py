@@ -31,10 +31,15 @@ class Failure(NamedTuple):
 
 
 def attempt(job: Job, files: Mapping[str, str], unit: Callable[..., Any], *arguments: Any) -> Any:
-    """The result of `unit(job, *arguments)`, or a `Failure`. `files` are its inputs' stamps."""
+    """A unit as a worker is given it."""
     # Threads share the filters, so only the caller of the whole chain can restore them.
     warnings.filterwarnings("ignore", category=AstropyWarning)
     check_sees(job.parts.manifest)
+    return contained(job, files, unit, *arguments)
+
+
+def contained(job: Job, files: Mapping[str, str], unit: Callable[..., Any], *arguments: Any) -> Any:
+    """The result of `unit(job, *arguments)`, or a `Failure`. `files` are its inputs' stamps."""
     try:
         return unit(job, *arguments)
     except Exception as error:

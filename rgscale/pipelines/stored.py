@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rgscale.cluster.runner import start_runner
-from rgscale.core.columns import SIDE_TABLES, Column
+from rgscale.core.columns import SIDE_TABLES, Column, unclaimed
 from rgscale.core.errors import RgscaleError
 from rgscale.core.files import load_rows, save_rows
 from rgscale.core.places import digest, locate, stamp
@@ -35,22 +35,22 @@ class Classed:
 
     @property
     def columns(self) -> dict[str, Column]:
-        return self.store.columns("sources") | {self._given: Column("The store's own label")}
+        given = {given_label(self.store): Column("The store's own label")}
+        return self.store.columns("sources") | given
 
     def batches(self) -> Iterator[tuple[str, Rows]]:
+        given = given_label(self.store)
         for rows in self.store.batches("sources"):
-            rows |= {self._given: rows.pop("label")} if "label" in rows else {}
+            rows |= {given: rows.pop("label")} if "label" in rows else {}
             rows |= class_columns(rows, self.answers, self.model)
             yield "", in_order(rows) | rows
         for name in SIDE_TABLES:
             yield from ((name, rows) for rows in self.store.batches(f"tables/{name}"))
 
-    @property
-    def _given(self) -> str:
-        name, taken = "input_label", self.store.columns("sources")
-        while name in taken:
-            name = "input_" + name
-        return name
+
+def given_label(store: "Store") -> str:
+    """The catalogue's column for the store's own labels."""
+    return unclaimed("input_label", {name.lower() for name in store.columns("sources")})
 
 
 @contextmanager

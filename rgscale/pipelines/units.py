@@ -24,7 +24,7 @@ from rgscale.models.saved import load_model
 from rgscale.pipelines import measure
 from rgscale.pipelines.classes import class_columns
 from rgscale.pipelines.cutting import Box, cut_out
-from rgscale.pipelines.job import Failure, Job, attempt
+from rgscale.pipelines.job import Failure, Job, contained
 from rgscale.pipelines.selection import Searched, Selection, finder_of, needs_cutout, select_cutout
 from rgscale.pipelines.targets import targets_in
 from rgscale.pipelines.workspace import Held, Summary
@@ -84,9 +84,10 @@ def merge_field(job: Job, field: Field) -> tuple[list[slice], list[Any]]:
     saved = _sources_path(job, field.key).exists()
     wanted = not targets or count(targets) > 0
     searched = _searched(job, field) if saved else _search(job, field, wanted)
-    needed = needs_cutout(searched.sources.table["flags"], job.every_source)
     if targets:
         needed = np.ones(count(targets), bool)
+    else:
+        needed = needs_cutout(searched.sources.table["flags"], job.every_source)
     most = PART_PICTURES if job.for_store else PART_CUTOUTS
     shares = np.cumsum(np.where(needed, 1 / most, 1 / PART_ROWS))
     edges = np.searchsorted(shares, np.arange(1, shares.max(initial=0)), "right").tolist()
@@ -127,7 +128,7 @@ def cut_files(job: Job, files: Held) -> tuple[Summary | None, dict[str, str]]:
         image = open_image(locate(file), job.settings)
         return *select_cutout(image, job.settings, job.tile), image.notes
 
-    outcomes = {file: attempt(job, {file: files[file]}, select, file) for file in files}
+    outcomes = {file: contained(job, {file: files[file]}, select, file) for file in files}
     failures = {file: each.message for file, each in outcomes.items() if isinstance(each, Failure)}
     done = {file: each for file, each in outcomes.items() if not isinstance(each, Failure)}
     if not done:
@@ -216,7 +217,7 @@ def _targets(job: Job, field: Field) -> Rows:
 def _save_sources(path: Path, sources: Sources) -> None:
     islands = sources.islands
     totals = {name: np.array([getattr(islands, name)]) for name in ("area", "noise", "negatives")}
-    pixels = {name: islands.pixels[name].astype(np.int32) for name in ("x", "y", "island")}
+    pixels = {name: islands.pixels[name] for name in ("x", "y", "island")}
     save_rows(path, sources=sources.table, islands=islands.table, pixels=pixels, totals=totals)
 
 

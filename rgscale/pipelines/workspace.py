@@ -61,9 +61,8 @@ class Parts(NamedTuple):
         return Summary(*json.loads((self.folder / f"{key}.json").read_bytes()))
 
     def finished(self) -> set[str]:
-        return {path.stem for path in self.folder.iterdir() if path.suffix == ".json"} - {
-            "manifest"
-        }
+        sealed = (path for path in self.folder.iterdir() if path.name != MANIFEST)
+        return {path.stem for path in sealed if path.suffix == ".json"}
 
 
 class Workspace:
