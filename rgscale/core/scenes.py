@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from rgscale.core.rows import Rows
+
 COMPACT, EXTENDED, SIDELOBE = KINDS = ("compact", "extended", "sidelobe")
 SPLITS = ("train", "validation", "test")
 MASK_SIDE = 28  # Of an object's mask across its own box, as a detector is shown it.
@@ -27,15 +29,24 @@ class Scene:
     def is_picture(self) -> bool:
         return self.image.dtype == np.uint8
 
-    def classes(self) -> np.ndarray:
-        """One more than each pixel's class, and 0 for background."""
-        return np.append(0, self.labels + 1).astype(np.uint8)[self.owners.toarray()]
+    @property
+    def objects(self) -> Rows:
+        return {"box": self.boxes, "label": self.labels}
+
+    def classes(self, owners: np.ndarray | None = None) -> np.ndarray:
+        """One more than each pixel's class, and 0 for background: of `owners`, or of the whole."""
+        owners = self.owners.toarray() if owners is None else owners
+        return np.append(0, self.labels + 1).astype(np.uint8)[owners]
 
 
 @dataclass(frozen=True)
 class Scenes:
     classes: tuple[str, ...]
     splits: dict[str, list[Scene]]
+
+
+def box_areas(boxes: np.ndarray) -> np.ndarray:
+    return np.asarray((boxes[..., 2:] - boxes[..., :2]).prod(axis=-1))
 
 
 def boxes_of(owners: np.ndarray, count: int) -> np.ndarray:

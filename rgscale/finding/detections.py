@@ -4,12 +4,14 @@ A mask is a row of chances across its box. Without masks it has no columns.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from rgscale.core.components import label_pairs, survivors
-from rgscale.core.rows import Rows, best_of_each, take
+from rgscale.core.rows import Rows, best_of_each, concatenate, count, take
+from rgscale.core.scenes import box_areas
 
 SAME_OBJECT_IOU, RIVAL_IOU = 0.5, 0.3
 
@@ -17,8 +19,7 @@ SAME_OBJECT_IOU, RIVAL_IOU = 0.5, 0.3
 def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     high = np.minimum(first[..., 2:], second[..., 2:])
     shared = np.maximum(high - np.maximum(first[..., :2], second[..., :2]), 0).prod(axis=-1)
-    areas = [(box[..., 2:] - box[..., :2]).prod(axis=-1) for box in (first, second)]
-    return np.asarray(shared / (areas[0] + areas[1] - shared + 1e-9))
+    return np.asarray(shared / (box_areas(first) + box_areas(second) - shared + 1e-9))
 
 
 def distinct(found: Rows) -> Rows:
@@ -28,6 +29,23 @@ def distinct(found: Rows) -> Rows:
     same = found["label"][pairs[:, 0]] == found["label"][pairs[:, 1]]
     repeats = same & (box_iou(*found["box"][pairs.T]) > SAME_OBJECT_IOU)
     return take(found, survivors(len(found["score"]), pairs[repeats]))
+
+
+def agreed(views: Sequence[Rows]) -> Rows:
+    """The detections of several views of one window, with boxes and scores averaged.
+
+    A view that misses an object scores it as zero.
+    """
+    every = concatenate(views)
+    found = distinct(every)
+    same = found["label"][:, None] == every["label"]
+    alike = same & (box_iou(found["box"][:, None], every["box"]) > SAME_OBJECT_IOU)
+    votes = alike * every["score"]
+    by_view = np.split(votes, np.cumsum([count(view) for view in views])[:-1], axis=1)
+    score = np.mean([own.max(axis=1, initial=0) for own in by_view], axis=0)
+    shares = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1e-9)
+    box = np.einsum("ij,jk", shares, every["box"])  # BLAS's last bits would vary by processor.
+    return found | {"box": box, "score": score}
 
 
 def merged(found: Rows, least_score: float) -> Rows:
@@ -54,7 +72,7 @@ def merged(found: Rows, least_score: float) -> Rows:
 def holding(boxes: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The smallest box round each point, or -1."""
     holder, tree = np.full(len(points), -1), KDTree(points)
-    for index in np.argsort(-(boxes[:, 2:] - boxes[:, :2]).prod(axis=1), kind="stable"):
+    for index in np.argsort(-box_areas(boxes), kind="stable"):
         low, high = boxes[index, :2], boxes[index, 2:]
         near = np.array(tree.query_ball_point((low + high) / 2, max(high - low) / 2, np.inf), int)
         holder[near[((points[near] >= low) & (points[near] <= high)).all(axis=1)]] = index

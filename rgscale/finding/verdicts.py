@@ -17,7 +17,7 @@ def verdicts(learned: Learned, islands: Rows, width: int, detections: Sequence[R
     if learned.task == "segmenter":
         said = {"found_as": classes[islands["label"]]}
     else:
-        boxes = merged(distinct(_joined(detections)), learned.least_score)
+        boxes = merged(distinct(concatenate(detections)), learned.least_score)
         peaks = np.column_stack(np.divmod(islands["peak_index"], width)[::-1]) + 0.5
         holder = holding(boxes["box"], peaks)
         named = {"found_as": classes[boxes["label"]], "found_score": boxes["score"]}
@@ -35,8 +35,3 @@ def owners_by_detection(detection: np.ndarray) -> np.ndarray:
     held = np.flatnonzero(detection >= 0)
     _, first, group = np.unique(detection[held], return_index=True, return_inverse=True)
     return label_pairs(len(detection), np.column_stack([held[first][group], held]))
-
-
-def _joined(detections: Sequence[Rows]) -> Rows:
-    """A tile in which no window starts cannot know the masks' size."""
-    return concatenate([rows for rows in detections if len(rows["score"])] or detections)

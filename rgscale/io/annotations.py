@@ -15,7 +15,7 @@ from astropy.io import fits
 
 from rgscale.core.errors import RgscaleError, listed, naming
 from rgscale.core.region import Region
-from rgscale.core.scenes import KINDS, SIDELOBE
+from rgscale.core.scenes import KINDS, SIDELOBE, box_areas
 from rgscale.io.fits_image import open_fits
 
 MASKS_SUFFIX = ".masks.fits"
@@ -154,7 +154,7 @@ def _draw_coco(
     _check_size((image.get("height", shape[0]), image.get("width", shape[1])), shape, what)
     owners = np.zeros(shape, np.int32)
     # The smaller of two that overlap is drawn last.
-    for index in np.argsort(-(boxes[:, 2:] - boxes[:, :2]).prod(axis=1), kind="stable"):
+    for index in np.argsort(-box_areas(boxes), kind="stable"):
         outline = own[index].get("segmentation")
         if isinstance(outline, dict):
             _check_size(outline["size"], shape, what)

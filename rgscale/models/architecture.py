@@ -58,7 +58,8 @@ class FinderDesign:
     width: int = 0
     published: bool = False
     resnet: Resnet = "reduced"
-    least_peak: float = 0  # In sigmas, of a patch that a segmenter marks.
+    least_peak: float = 0  # In sigmas, of an island that a segmenter marks.
+    views: int = 1  # Turns and mirrors of each window that a detector averages.
 
     @property
     def task(self) -> str:
@@ -67,6 +68,11 @@ class FinderDesign:
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.crop, self.crop, 2 if self.scaling == "noise" else 1
+
+    @property
+    def mask_side(self) -> int:
+        """Of the mask that it draws across each box; 0 if it draws none."""
+        return (self.network == "mask-rcnn") * (28 if self.published else 14)
 
     @property
     def gains_from_gpu(self) -> bool:

@@ -73,7 +73,9 @@ class FinderModel:
     def learned(self) -> Learned:
         design, (graph,) = self.architecture, self.graphs
         about = design.task, design.classes, design.crop, design.scaling
-        return Learned(graph.run, *about, self.least_score, design.least_peak)
+        return Learned(
+            graph.run, *about, self.least_score, design.least_peak, design.mask_side, design.views
+        )
 
 
 def save_model(

@@ -76,7 +76,8 @@ def tune(
                 remove(out)
             raise
         experiment = {
-            "settings": {name: recipe.model_dump() for name, recipe in plan.recipes.items()},
+            # Without defaults, so that a release which adds a key can still resume the run.
+            "settings": {n: r.model_dump(exclude_defaults=True) for n, r in plan.recipes.items()},
             "starting weights": start and start.fingerprint,
             "data": study.fingerprint,
         }
@@ -158,7 +159,8 @@ def _plan(grid: str, given: dict[str, Any], start: Model | FinderModel | None) -
     overrides |= {key: old[key] for key in ("network", "published", "width") if old[key]}
     overrides |= {"scaling": old["scaling"]} if old["scaling"] != "picture" else {}
     overrides |= {"backbone": old["resnet"]} if old["resnet"] != "reduced" else {}
-    return load_grid(grid, overrides, {key: old[key] for key in ("crop", "least_peak")}, "finder")
+    fallbacks = {key: old[key] for key in ("crop", "least_peak", "views")}
+    return load_grid(grid, overrides, fallbacks, "finder")
 
 
 def _report(out: Path, results: Table, arrays: Any, plan: Grid, classes: Sequence[str]) -> None:

@@ -6,30 +6,33 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rgscale.core.region import Region, crop
-from rgscale.core.scenes import MASK_SIDE, Scene, boxes_of
+from rgscale.core.scenes import MASK_SIDE, Scene, box_areas, boxes_of
 from rgscale.finding.windows import scaled
 from rgscale.models.architecture import FinderDesign
 from rgscale.morphology.resample import resample, square_grid, turning
+from rgscale.training.pieces import LEAST_PIECE, Piece, Pieces
 
-ON_OBJECTS = 0.9  # The share of crops that are drawn to hold an object.
 LEAST_SEEN = 0.4  # An object cut to less than this share of its box is not to be detected.
 MOST_OBJECTS = 100
 
 
 class Crops:
-    """Each is shifted, so that where an object lies says nothing, and turned by `augment`."""
-
     def __init__(
-        self, scenes: Sequence[Scene], design: FinderDesign, augment: str, balance: bool
+        self,
+        scenes: Sequence[Scene],
+        design: FinderDesign,
+        augment: str,
+        balance: bool = False,
+        mosaic: bool = False,
     ) -> None:
-        self.scenes, self.design, self.augment = scenes, design, augment
-        self.objects = [(s, n) for s, scene in enumerate(scenes) for n in range(len(scene.labels))]
-        labels = np.concatenate([scene.labels for scene in scenes])
-        weights = 1 / np.bincount(labels)[labels] if balance else np.ones(len(labels))
-        self.shares = np.cumsum(weights) / weights.sum()
+        self.design, self.augment = design, augment
+        pieces = Pieces(scenes, balance)
+        plain = pieces.centred if augment == "none" else pieces.shifted
+        self._pieces = pieces.mosaic if mosaic else plain
         densest = max(len(s.labels) * min(design.crop**2 / s.image.size, 1) for s in scenes)
-        fullest = max(len(scene.labels) for scene in scenes)
-        self.most_objects = min(math.ceil(2 * densest + 4), fullest, MOST_OBJECTS)
+        usual = min(math.ceil(2 * densest + 4), max(len(scene.labels) for scene in scenes))
+        packed = mosaic * design.crop**2 // (2 * LEAST_PIECE**2)
+        self.most_objects = min(usual + packed, MOST_OBJECTS)
 
     def batches(
         self, count: int, size: int, rng: np.random.Generator
@@ -39,11 +42,27 @@ class Crops:
             yield np.array(images, np.float32), np.array(targets, np.float32)
 
     def _example(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        side = self.design.crop
-        scene, centre = self._place(rng)
+        image = np.empty(self.design.shape, np.float32)
+        classes, objects = np.empty(image.shape[:2], np.uint8), []
+        for piece in self._pieces(Region.whole(image.shape), rng):
+            cell, scene, _ = piece
+            pixels, owners, zoom = self._turned(piece, rng)
+            image[cell.slices] = scaled(pixels, self.design.scaling, scene.is_picture)
+            if self.design.task == "segmenter":
+                classes[cell.slices] = scene.classes(owners)
+            else:
+                objects.append(self._objects(piece, owners, zoom))
+        return image, self._padded(np.concatenate(objects)) if objects else classes[..., None]
+
+    def _turned(
+        self, piece: Piece, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """The piece's pixels, the owner of each, and how far it is zoomed out."""
+        (height, width), scene = piece.cell.shape, piece.scene
+        side = max(height, width)
         zoom = rng.uniform(0.87, 1.15) if self.augment == "any" else 1
         wide = side + 2 * round(0.32 * side) * (self.augment == "any")
-        left, top = np.round(centre - wide / 2).astype(int).tolist()
+        left, top = np.round(piece.centre - wide / 2).astype(int).tolist()
         region = Region(top, top + wide, left, left + wide)
         pixels, owners = crop(scene.image, region), np.zeros((wide, wide), np.int32)
         inside = region.overlap(Region.whole(scene.image.shape))
@@ -56,39 +75,30 @@ class Crops:
         elif self.augment == "turns":
             turns, step = int(rng.integers(4)), rng.choice([-1, 1])
             pixels, owners = (np.rot90(each, turns)[::step] for each in (pixels, owners))
-        image = scaled(pixels, self.design.scaling, scene.is_picture)
-        if self.design.task == "segmenter":
-            return image, np.append(0, scene.labels + 1)[owners][..., None]
-        return image, self._objects(scene, owners, zoom)
+        middle = np.s_[(side - height) // 2 :, (side - width) // 2 :]
+        return pixels[middle][:height, :width], owners[middle][:height, :width], zoom
 
-    def _place(self, rng: np.random.Generator) -> tuple[Scene, np.ndarray]:
-        side, scene = self.design.crop, self.scenes[int(rng.integers(len(self.scenes)))]
-        size = np.array(scene.image.shape[::-1])
-        if self.augment == "none":
-            return scene, size / 2
-        centre = rng.random(2) * size
-        if rng.random() < ON_OBJECTS:
-            index, number = self.objects[np.searchsorted(self.shares, rng.random())]
-            scene = self.scenes[index]
-            centre = (
-                scene.boxes[number].reshape(2, 2).mean(axis=0) + rng.uniform(-0.42, 0.42, 2) * side
-            )
-            size = np.array(scene.image.shape[::-1])
-        least = np.minimum(side / 4, size / 2)
-        return scene, np.clip(centre, least, size - least)
-
-    def _objects(self, scene: Scene, owners: np.ndarray, zoom: float) -> np.ndarray:
-        masks = self.design.network == "mask-rcnn"
-        targets = np.zeros((self.most_objects, 5 + masks * MASK_SIDE**2), np.float32)
-        targets[:, 4] = -1
+    def _objects(self, piece: Piece, owners: np.ndarray, zoom: float) -> np.ndarray:
+        """A row for each: its box in the crop, its label and any mask."""
+        scene, masks = piece.scene, bool(self.design.mask_side)
         boxes = boxes_of(owners, len(scene.labels))
-        seen, whole = ((b[:, 2:] - b[:, :2]).prod(axis=1) for b in (boxes, scene.boxes))
-        at_edge = (boxes[:, :2] == 0).any(axis=1) | (boxes[:, 2:] == len(owners)).any(axis=1)
+        seen, whole = box_areas(boxes), box_areas(scene.boxes)
+        at_edge = (boxes[:, :2] == 0).any(axis=1) | (boxes[:, 2:] == owners.shape[::-1]).any(axis=1)
         wanted = np.flatnonzero((seen > 0) & (~at_edge | (seen * zoom**2 >= LEAST_SEEN * whole)))
-        for target, number in zip(targets, wanted[np.argsort(-seen[wanted])], strict=False):
-            target[:5] = *boxes[number], scene.labels[number]
-            if masks:
-                steps = (np.arange(MASK_SIDE)[:, None] + 0.5) / MASK_SIDE
-                x, y = (target[:2] + steps * (target[2:4] - target[:2])).astype(int).T
-                target[5:] = (owners[np.ix_(y, x)] == number + 1).ravel()
+        targets = np.zeros((len(wanted), 5 + masks * MASK_SIDE**2), np.float32)
+        targets[:, :4] = boxes[wanted] + [piece.cell.left, piece.cell.top] * 2
+        targets[:, 4] = scene.labels[wanted]
+        steps = (np.arange(MASK_SIDE)[:, None] + 0.5) / MASK_SIDE
+        for target, number in zip(targets, wanted if masks else (), strict=False):
+            low, high = boxes[number].reshape(2, 2)
+            x, y = (low + steps * (high - low)).astype(int).T
+            target[5:] = (owners[np.ix_(y, x)] == number + 1).ravel()
+        return targets
+
+    def _padded(self, objects: np.ndarray) -> np.ndarray:
+        """The largest, in a table of fixed size."""
+        largest = np.argsort(-box_areas(objects[:, :4]), kind="stable")[: self.most_objects]
+        targets = np.zeros((self.most_objects, objects.shape[1]), np.float32)
+        targets[:, 4] = -1
+        targets[: len(largest)] = objects[largest]
         return targets

@@ -2,28 +2,25 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from rgscale.core.region import Region, crop
 from rgscale.core.rows import Rows
 from rgscale.core.scenes import Scene, Scenes
-from rgscale.finding.detections import merged
-from rgscale.finding.windows import scaled
 from rgscale.models.architecture import FinderDesign
 from rgscale.models.graph import Graph
 from rgscale.models.saved import FinderModel
 from rgscale.training import scoring
 from rgscale.training.crops import Crops
 from rgscale.training.recipe import THRESHOLD, FinderRecipe
+from rgscale.training.showcase import examples
 from rgscale.training.task import Outcome, Trial
 
 VALIDATION_CROPS = 96
-EXAMPLES, EXAMPLE_SIDE = 5, 150
 
 
 @dataclass(frozen=True)
@@ -55,10 +52,10 @@ class FinderTask:
             find = partial(how, learned)
             row = {
                 "parameters": network.count_params(),
-                "operations_a_pixel": operations / design.crop**2,
+                "operations_a_pixel": operations * design.views / design.crop**2,
                 "crops_seen": int(curves.pop("steps")) * recipe.batch_size,
             }
-        scores, arrays = self._score(find)
+        scores, arrays = self._score(find, recipe.detects)
         row = scores | row | {"seconds": time.perf_counter() - started}
         return Outcome([row], curves | arrays, weights)
 
@@ -98,9 +95,9 @@ class FinderTask:
 
     def _crops(self, split: str, recipe: FinderRecipe, design: FinderDesign) -> Crops:
         scenes = recipe.own(self.scenes.splits[split])
-        return Crops(scenes, design, recipe.augment, recipe.balance)
+        return Crops(scenes, design, recipe.augment, recipe.balance, recipe.mosaic)
 
-    def _score(self, find: Callable[[Scene], Any]) -> tuple[dict[str, float], Rows]:
+    def _score(self, find: Callable[[Scene], Any], detects: bool) -> tuple[dict[str, float], Rows]:
         classes = self.scenes.classes
         validation, test = self.scenes.splits["validation"], self.scenes.splits["test"]
         tried = [find(scene) for scene in validation]
@@ -109,47 +106,14 @@ class FinderTask:
         speed = sum(scene.image.size for scene in test) / (time.process_time() - started)
         score: Any = scoring.score_masks
         more = {"pixels_a_second": speed}
-        if isinstance(found[0], dict):
+        if detects:
             more["least_score"] = least = scoring.best_least_score(validation, tried, classes)
             score = partial(scoring.score_boxes, least_score=least)
             more |= scoring.apart_from_training(test, found, self.overlaps_training)
         row, table = score(test, found, classes)
         row |= {f"validation_{k}": v for k, v in score(validation, tried, classes)[0].items()}
-        shown = _examples(test, found, len(classes), more.get("least_score", 0))
+        shown = examples(test, found, len(classes), more.get("least_score"))
         arrays = {"scores/" + k: v for k, v in table.items()} | {
             "example/" + k: v for k, v in shown.items()
         }
         return row | more, arrays
-
-
-def _examples(scenes: Sequence[Scene], found: Sequence[Any], classes: int, least: float) -> Rows:
-    """Views of large objects of each class in turn: the `image`, and `true` and `found` maps."""
-    views = []
-    for turn in range(EXAMPLES):
-        index = turn * len(scenes) // EXAMPLES
-        index = next(
-            (n for n in range(index, len(scenes)) if -turn % classes in scenes[n].labels), index
-        )
-        scene, own = scenes[index], found[index]
-        sizes = (scene.boxes[:, 2:] - scene.boxes[:, :2]).sum(axis=1)
-        order = np.lexsort((sizes, scene.labels == -turn % classes))
-        box = scene.boxes[order[-1]] if len(order) else np.zeros(4)
-        left, top = ((box[:2] + box[2:] - EXAMPLE_SIDE) / 2).astype(int).tolist()
-        region = Region(top, top + EXAMPLE_SIDE, left, left + EXAMPLE_SIDE)
-        maps = [scene.classes(), own]
-        if isinstance(own, dict):
-            both = {"box": scene.boxes, "label": scene.labels}, merged(own, least)
-            maps = [_outlines(rows, scene.image.shape) for rows in both]
-        image = scaled(crop(scene.image, region), "noise", scene.is_picture)[..., 1]
-        views.append([image, *(np.nan_to_num(crop(each, region)) for each in maps)])
-    return dict(
-        zip(("image", "true", "found"), np.array(views, np.float16).swapaxes(0, 1), strict=True)
-    )
-
-
-def _outlines(rows: Rows, shape: tuple[int, ...]) -> np.ndarray:
-    drawn = np.zeros(shape, np.uint8)
-    boxes = np.clip(rows["box"].round().astype(int), 0, np.array(shape[::-1] * 2) - 1)
-    for (left, top, right, bottom), label in zip(boxes, rows["label"], strict=True):
-        drawn[[top, bottom], left:right] = drawn[top : bottom + 1, [left, right]] = label + 1
-    return drawn

@@ -1,6 +1,7 @@
 """Every setting of one network's training. These are also the keys of a grid file."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -45,6 +46,7 @@ class Training(BaseModel):
     epochs: Annotated[int, Field(ge=1)] = 100
     minutes: Annotated[float, Field(gt=0)] | None = None
     patience: Annotated[int, Field(ge=0)] = 5
+    views: Literal[1, 2, 4, 8] = 1
 
     @property
     def rate(self) -> float:
@@ -67,7 +69,6 @@ class Recipe(Training):
     main_weight: Annotated[float, Field(gt=0, le=1)] = 0.5
     dropout: Fraction = 0.5
     label_smoothing: Fraction = 0
-    views: Literal[1, 2, 4, 8] = 1
 
     @property
     def rate(self) -> float:
@@ -102,6 +103,7 @@ class FinderRecipe(Training):
     window: Annotated[int, Field(ge=64, le=1024)] | None = None
     scaling: Literal["zscale", "noise"] = "zscale"
     augment: Literal["none", "turns", "any"] = "turns"
+    mosaic: bool = False
     telescope: str | None = None
     dice: Annotated[float, Field(ge=0)] = 0
     least_peak: Annotated[float, Field(ge=0)] = 0
@@ -118,6 +120,8 @@ class FinderRecipe(Training):
             raise ValueError("pretrained weights need their backbone, such as resnet18")
         if self.detects and any(side % 32 for side in (self.crop, self.window) if side):
             raise ValueError("a detector's crop and window must be multiples of 32")
+        if self.views > 1 and not self.detects:
+            raise ValueError("a segmenter takes no views")
         if self.window and self.network in ("detr", "yolos"):
             raise ValueError("a transformer looks through windows the size of its crops")
         return self
@@ -148,17 +152,9 @@ class FinderRecipe(Training):
         assert self.network != "threshold"
         pictures = any(scene.is_picture for scene in scenes.splits["train"])
         scaling: Scaling = "picture" if pictures else self.scaling
-        crop = self.window or self.side
-        if not self.detects:
-            width = 64 if self.published else self.width
-            return FinderDesign(
-                self.network,
-                scenes.classes,
-                crop,
-                scaling,
-                width,
-                least_peak=self.least_peak,
-            )
-        return FinderDesign(
-            self.network, scenes.classes, crop, scaling, 0, self.published, self._resnet
+        design = FinderDesign(self.network, scenes.classes, self.window or self.side, scaling)
+        if self.detects:
+            return replace(design, published=self.published, resnet=self._resnet, views=self.views)
+        return replace(
+            design, width=64 if self.published else self.width, least_peak=self.least_peak
         )

@@ -27,11 +27,11 @@ USUAL_BEAM_PIXELS = 4
 def segment_scene(learned: Learned, scene: Scene) -> np.ndarray:
     shape, read = scene.image.shape, partial(crop, scene.image)
     found = learned.segment(read, shape, Region.whole(shape), scene.is_picture)
-    for label in range(len(learned.classes)) if learned.least_peak and not scene.is_picture else ():
-        marked = np.flatnonzero(found == label + 1)
-        patches = label_pixels(marked, shape[1])
-        seeded = np.bincount(patches, scene.image.flat[marked] > learned.least_peak) > 0
-        found.flat[marked[~seeded[patches]]] = 0
+    if learned.least_peak and not scene.is_picture:
+        marked = np.flatnonzero(found)
+        islands = label_pixels(marked, shape[1])
+        seeded = np.bincount(islands, scene.image.flat[marked] > learned.least_peak) > 0
+        found.flat[marked[~seeded[islands]]] = 0
     return found
 
 
@@ -79,7 +79,7 @@ def score_boxes(
 
 
 def precision(scenes: Sequence[Scene], found: Sequence[Rows]) -> dict[str, float]:
-    return mean_average_precision([_truth(scene) for scene in scenes], found)
+    return mean_average_precision([scene.objects for scene in scenes], found)
 
 
 def apart_from_training(
@@ -106,13 +106,9 @@ def _box_table(
 ) -> Rows:
     tallies = []
     for scene, ranked in zip(scenes, found, strict=True):
-        true, sure = (_with_peaks(r, scene) for r in (_truth(scene), merged(ranked, least_score)))
+        true, sure = (_with_peaks(r, scene) for r in (scene.objects, merged(ranked, least_score)))
         tallies.append(objects.tally_boxes(true, sure, box_iou(sure["box"][:, None], true["box"])))
     return objects.score_table(tallies, [scene.telescope for scene in scenes], classes)
-
-
-def _truth(scene: Scene) -> Rows:
-    return {"box": scene.boxes, "label": scene.labels}
 
 
 def _sigmas(scene: Scene) -> np.ndarray:

@@ -12,14 +12,15 @@ from scipy import ndimage
 from rgscale import Flag
 from rgscale.core.beam import PixelBeam
 from rgscale.core.region import Region, crop, tiles
-from rgscale.core.scenes import KINDS
+from rgscale.core.scenes import KINDS, Scene
 from rgscale.core.settings import Settings
-from rgscale.finding.detections import distinct, merged
+from rgscale.finding.detections import agreed, distinct, merged
 from rgscale.finding.fragments import Finder
-from rgscale.finding.learned import Learned
+from rgscale.finding.learned import VIEWS, Learned
 from rgscale.finding.sources import find_sources
 from rgscale.finding.windows import scaled, windows
 from rgscale.io.pixels import Pixels
+from rgscale.training.scoring import segment_scene
 from tests.sky import SIGMA, sky
 
 BEAM = PixelBeam(SIGMA**2, 0, SIGMA**2)
@@ -86,6 +87,39 @@ def test_a_detector_finds_a_galaxy_once_wherever_it_lies(x, y, tile):
     galaxy = table["found_as"] == "extended"
     assert table["n_components"][galaxy & (table["x"] > 15)].tolist() == [2]
     assert table["n_components"].sum() == 3
+
+
+def outlines_what_is_lit(images):
+    lit = images[0, ..., 0] > 0
+    ((y, x),) = ndimage.find_objects(lit.astype(int))
+    corners = lit[y, x][np.ix_([0, -1], [0, -1])].ravel()
+    return np.array([[[x.start, y.start, x.stop, y.stop, 0.8, *corners]]], "f4")
+
+
+@pytest.mark.parametrize("flips", VIEWS)
+def test_each_view_is_turned_back(flips, monkeypatch):
+    monkeypatch.setattr("rgscale.finding.learned.VIEWS", [flips])
+    picture = np.zeros((64, 64), "u1")
+    picture[5:15, 20:50], picture[5, 49] = 255, 0
+    learned = Learned(outlines_what_is_lit, "detector", ("a",), 64, "picture", mask_side=2)
+    rows = learned.detect(partial(crop, picture), picture.shape, Region(0, 64, 0, 64), True)
+    assert (rows["box"].tolist(), rows["mask"].tolist()) == ([[20, 5, 50, 15]], [[1, 0, 1, 1]])
+
+
+def test_views_are_averaged_and_one_that_misses_counts_against():
+    first = detections((0, 0, 10, 10, 0, 0.6), (50, 50, 60, 60, 1, 0.8))
+    rows = agreed([first, detections((0, 0, 10, 14, 0, 0.2), (0, 0, 10, 10, 1, 0.1))])
+    np.testing.assert_allclose(rows["score"], [0.4, 0.4, 0.05])
+    np.testing.assert_allclose(rows["box"][1], [0, 0, 10, 11])
+
+
+def test_scoring_drops_the_islands_that_a_survey_would():
+    """The faint half of the first is of another class, and stays with the half that seeds it."""
+    image = np.zeros((64, 64), "f2")
+    image[28:32, 10], image[32:36, 10], image[10:14, 40] = 20, 5, 5
+    learned = Learned(marks_bright_pixels, "segmenter", KINDS, 64, "noise", least_peak=6)
+    marked = segment_scene(learned, Scene("", image, None, np.empty(0), np.empty((0, 4))))
+    assert np.bincount(marked.ravel())[1:].tolist() == [4, 0, 4]
 
 
 def test_a_picture_is_passed_as_it_is():

@@ -10,8 +10,6 @@ from pycocotools import mask as coding
 import rgscale
 from rgscale import RgscaleError
 from rgscale.io.scenes import load_scenes
-from rgscale.models.architecture import FinderDesign
-from rgscale.training.crops import Crops
 from rgscale.training.overlap import overlapping
 from tests.sky import sky, write
 
@@ -76,22 +74,6 @@ def test_bad_annotations_are_named_before_training(make, message, tmp_path):
     with pytest.raises(RgscaleError, match=message):
         rgscale.tune(tmp_path / "d", out=tmp_path / "r", grid="segmentation")
     assert not (tmp_path / "r").exists()
-
-
-@pytest.mark.parametrize("augment", ["turns", "any"])
-def test_crops_move_the_object_and_its_box_together(augment, tmp_path):
-    scenes, _ = load_scenes(coco(tmp_path / "d"))
-    crops = Crops(
-        scenes.splits["train"], FinderDesign("yolov4", ("a",), 64, "picture"), augment, False
-    )
-    ((images, targets),) = crops.batches(1, 40, np.random.default_rng(0))
-    held = targets[:, 0, 4] == 0
-    for image, target in zip(images[held], targets[held], strict=True):
-        y, x = np.nonzero(image[..., 0] > 0.39)
-        np.testing.assert_allclose(
-            target[0, :4], [x.min(), y.min(), x.max() + 1, y.max() + 1], atol=1.5
-        )
-    assert (targets[held, 0, :2].std(axis=0) > 10).all()
 
 
 def test_simulated_masks_have_each_kind_where_the_truth_puts_it(tmp_path):

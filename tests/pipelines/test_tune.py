@@ -246,6 +246,7 @@ def test_a_finder_is_tuned_evaluated_reported_and_used(network, ray, tmp_path):
     text = "task = 'finder'\nseeds = 1\n[defaults]\ncrop = 64\nscaling = 'noise'\nbatch_size = 4\n"
     text += "epochs = 1\ncrops = 600\nlearning_rate = 0.01\ndice = 1\nwidth = 4\n[sweep]\n"
     names = [network, "threshold"] if network == "unet" else [network]
+    text += "mosaic = [true]\nwindow = [96]\nviews = [2]\n" * (network != "unet")
     table = rgscale.tune(
         tmp_path / "d", out=tmp_path / "r", grid=grid(tmp_path, f"{text}network = {names}")
     )

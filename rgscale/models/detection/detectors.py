@@ -19,7 +19,7 @@ class Detector(NamedTuple):
     stages: dict[str, tuple[Guesses, Loss]]
 
 
-def rcnn(image: Tensor, design: FinderDesign, masks: bool) -> Detector:
+def rcnn(image: Tensor, design: FinderDesign) -> Detector:
     width, hidden, regions, kept = (256, 1024, 512, 100) if design.published else (32, 128, 32, 16)
     pyramid = necks.feature_pyramid(backbones.resnet(image, design.resnet), width)
     shared = heads.tower(width, 1, separable=False)
@@ -42,10 +42,10 @@ def rcnn(image: Tensor, design: FinderDesign, masks: bool) -> Detector:
         ),
     }
     answer = join(refined.boxes, ops.softmax(refined.logits)[..., 1:])
-    if masks:
+    if design.mask_side:
         answer = heads.choose(answer, ops.max(answer[..., 4:], axis=-1), kept, 0.5)
         found = answer[..., :4]
-        drawn = heads.mask_head(pyramid, found, *((14, 4) if design.published else (7, 2)))
+        drawn = heads.mask_head(pyramid, found, design.mask_side // 2, 4 if design.published else 2)
         stages["masks"] = Guesses(found, found, drawn), losses.mask_loss
         answer = join(answer, ops.sigmoid(drawn))
     return Detector(answer, stages)
@@ -137,8 +137,8 @@ def yolos(image: Tensor, design: FinderDesign) -> Detector:
 
 
 DETECTORS: dict[str, Callable[[Tensor, FinderDesign], Detector]] = {
-    "mask-rcnn": partial(rcnn, masks=True),
-    "faster-rcnn": partial(rcnn, masks=False),
+    "mask-rcnn": rcnn,
+    "faster-rcnn": rcnn,
     "yolov4": yolov4,
     "yolov7": yolov7,
     "efficientdet-d1": partial(efficientdet, phi=1),

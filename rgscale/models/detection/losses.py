@@ -7,13 +7,14 @@ import math
 from collections.abc import Callable
 
 import keras
+import tensorflow as tf
 from keras import ops
 
 from rgscale.core.scenes import MASK_SIDE
 from rgscale.models.blocks import Tensor
 from rgscale.models.detection import boxes
 from rgscale.models.detection.heads import Guesses
-from rgscale.models.detection.matchers import Match, Matcher, Truth, by_overlap
+from rgscale.models.detection.matchers import Match, Matcher, Truth, by_overlap, one_to_one
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 # From the guesses, the object that each is matched to, and the match, to one number.
@@ -27,7 +28,8 @@ def stage_loss(matcher: Matcher, *terms: tuple[float, Term]) -> Loss:
         wanted = Truth(*(boxes.gather(values, match.index) for values in truth))
         return sum(weight * term(Guesses.unpacked(packed), wanted, match) for weight, term in terms)
 
-    return loss
+    # Compiled, its many small operations fuse. The Hungarian match calls SciPy, so it cannot be.
+    return tf.function(loss, jit_compile=matcher is not one_to_one, autograph=False)
 
 
 def corner_error(guesses: Guesses, wanted: Truth, match: Match) -> Tensor:
