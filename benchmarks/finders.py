@@ -15,7 +15,8 @@ import rgscale
 from benchmarks.fields import MARGIN_ARCSEC, places
 from rgscale.cluster.ray_session import limit_threads
 from rgscale.core.beam import FIRST_PIXEL
-from rgscale.core.scenes import Scenes, boxes_of
+from rgscale.core.boxes import boxes_of
+from rgscale.core.scenes import Scenes
 from rgscale.io.scenes import load_scenes
 from rgscale.models.architecture import Detector, Segmenter
 

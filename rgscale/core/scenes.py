@@ -14,8 +14,6 @@ MASK_SIDE = 28  # Of an object's mask across its own box, as a detector is shown
 
 @dataclass(frozen=True)
 class Scene:
-    """Boxes are left, top, right and bottom, with pixel n running from n to n + 1."""
-
     name: str
     image: np.ndarray  # float16 in units of the local noise, or uint8 for a picture.
     owners: Any  # A sparse array: one more than the object that each pixel is of.
@@ -43,18 +41,3 @@ class Scene:
 class Scenes:
     classes: tuple[str, ...]
     splits: dict[str, list[Scene]]
-
-
-def box_areas(boxes: np.ndarray) -> np.ndarray:
-    return np.asarray((boxes[..., 2:] - boxes[..., :2]).prod(axis=-1))
-
-
-def boxes_of(owners: np.ndarray, count: int) -> np.ndarray:
-    """The box of each object in a map of one more than each pixel's. An absent one's is empty."""
-    from scipy.ndimage import find_objects
-
-    boxes = np.zeros((count, 4))
-    for box, found in zip(boxes, find_objects(owners, count), strict=False):
-        if found:
-            box[:] = found[1].start, found[0].start, found[1].stop, found[0].stop
-    return boxes

@@ -9,23 +9,17 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import KDTree
 
+from rgscale.core.boxes import box_areas, box_iou, meeting
 from rgscale.core.components import label_pairs, survivors
 from rgscale.core.rows import Rows, best_of_each, concatenate, count, take
-from rgscale.core.scenes import box_areas
 
 SAME_OBJECT_IOU, RIVAL_IOU = 0.5, 0.3
-
-
-def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    high = np.minimum(first[..., 2:], second[..., 2:])
-    shared = np.maximum(high - np.maximum(first[..., :2], second[..., :2]), 0).prod(axis=-1)
-    return np.asarray(shared / (box_areas(first) + box_areas(second) - shared + 1e-9))
 
 
 def distinct(found: Rows) -> Rows:
     """Best first, without those that repeat a better one of their class."""
     found = take(found, np.lexsort((*found["box"].T, found["label"], -found["score"])))
-    pairs = _meeting(found["box"])
+    pairs = meeting(found["box"])
     same = found["label"][pairs[:, 0]] == found["label"][pairs[:, 1]]
     repeats = same & (box_iou(*found["box"][pairs.T]) > SAME_OBJECT_IOU)
     return take(found, survivors(len(found["score"]), pairs[repeats]))
@@ -53,7 +47,7 @@ def merged(found: Rows, least_score: float) -> Rows:
     kept. `found` is best first. Boxes alone touch too easily to be rivals, so those must overlap.
     """
     found = take(found, found["score"] >= least_score)
-    pairs = _meeting(found["box"])
+    pairs = meeting(found["box"])
     same = found["label"][pairs[:, 0]] == found["label"][pairs[:, 1]]
     if found["mask"].shape[1]:
         touching = np.array([_masks_touch(take(found, pair)) for pair in pairs], bool)
@@ -77,15 +71,6 @@ def holding(boxes: np.ndarray, points: np.ndarray) -> np.ndarray:
         near = np.array(tree.query_ball_point((low + high) / 2, max(high - low) / 2, np.inf), int)
         holder[near[((points[near] >= low) & (points[near] <= high)).all(axis=1)]] = index
     return holder
-
-
-def _meeting(boxes: np.ndarray) -> np.ndarray:
-    """The pairs of boxes that touch, by ascending first and then second member."""
-    centres, halves = (boxes[:, 2:] + boxes[:, :2]) / 2, (boxes[:, 2:] - boxes[:, :2]) / 2
-    reach = 2 * halves.max(initial=0)
-    pairs = KDTree(centres).query_pairs(reach, np.inf, output_type="ndarray")
-    pairs = pairs[(abs(np.subtract(*centres[pairs.T])) <= halves[pairs].sum(axis=1)).all(axis=1)]
-    return pairs[np.lexsort(pairs.T[::-1])]
 
 
 def _masks_touch(two: Rows) -> bool:

@@ -11,6 +11,7 @@ from rgscale.core.region import Region
 
 MARGIN = 0.15  # Of a window, on each side: context, which its neighbour answers for.
 CLIP_SIGMA = 3
+CHANNELS = {"zscale": 1, "noise": 2, "picture": 1, "peaks": 3}  # Of each scaling.
 
 
 def windows(shape: tuple[int, ...], crop: int, region: Region) -> Iterator[tuple[Region, Region]]:
@@ -30,12 +31,16 @@ def _spans(side: int, crop: int, part: slice) -> list[list[int]]:
 
 def scaled(window: np.ndarray, scaling: str, is_picture: bool) -> np.ndarray:
     """The network's input, from pixels in units of the noise, or from an 8-bit picture."""
-    if is_picture:
-        return np.repeat(np.nan_to_num(window)[..., None] / 255, 1 + (scaling == "noise"), axis=-1)
+    if is_picture or scaling in ("picture", "peaks"):
+        picture = (np.nan_to_num(window) / 255 if is_picture else _as_picture(window))[..., None]
+        if scaling == "peaks":  # A logarithmic stretch flattens the peaks that tell classes apart.
+            fourth = np.square(np.square(picture))
+            return np.concatenate([picture, fourth, np.square(np.square(fourth))], axis=-1)
+        return np.repeat(picture, CHANNELS[scaling], axis=-1)
     if scaling == "noise":
         window = np.nan_to_num(window)
         return np.stack([np.clip(window, -6, 8) / 3, np.arcsinh(window / 5) / 2], axis=-1)
-    return (_zscale(window) if scaling == "zscale" else _as_picture(window))[..., None]
+    return _zscale(window)[..., None]
 
 
 def _zscale(window: np.ndarray) -> np.ndarray:

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
+from rgscale.core.boxes import box_areas
 from rgscale.core.errors import RgscaleError, listed, naming
 from rgscale.core.region import Region
-from rgscale.core.scenes import KINDS, SIDELOBE, box_areas
+from rgscale.core.scenes import KINDS, SIDELOBE
 from rgscale.io.fits_image import open_fits
 
 MASKS_SUFFIX = ".masks.fits"

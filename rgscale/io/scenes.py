@@ -11,9 +11,10 @@ from astropy.utils.exceptions import AstropyWarning
 from scipy import sparse
 
 from rgscale.core.beam import PixelBeam
+from rgscale.core.boxes import boxes_of
 from rgscale.core.errors import RgscaleError, listed, naming
 from rgscale.core.region import Region
-from rgscale.core.scenes import KINDS, SPLITS, Scene, Scenes, boxes_of
+from rgscale.core.scenes import KINDS, SPLITS, Scene, Scenes
 from rgscale.core.settings import Settings
 from rgscale.finding.fragments import Finder
 from rgscale.io.annotations import Annotated, read_annotations, reading

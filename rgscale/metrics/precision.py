@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rgscale.core.rows import Rows
+from rgscale.core.rows import Rows, count, rank_within, take
+from rgscale.metrics.parts import in_parts
 
 MOST_AN_IMAGE = 100  # COCO's limit. A crowded field is allowed three for each true object.
 
@@ -15,9 +16,12 @@ def mean_average_precision(true: Sequence[Rows], found: Sequence[Rows]) -> dict[
     """At IoU 0.5, and over 0.5 to 0.95. Each image's rows have `box`, `label` and maybe `score`."""
     from pycocotools.cocoeval import COCOeval
 
+    most = max(MOST_AN_IMAGE, *(3 * count(rows) for rows in true))
+    best = (take(rows, rank_within(rows["label"], -rows["score"]) < most) for rows in found)
+    parts = [part for image in zip(true, best, strict=True) for part in in_parts(*image)]
     with contextlib.redirect_stdout(io.StringIO()):
-        evaluation = COCOeval(_as_coco(true), _as_coco(found), "bbox")
-        evaluation.params.maxDets = [max(MOST_AN_IMAGE, *(3 * len(t["label"]) for t in true))]
+        evaluation = COCOeval(*map(_as_coco, zip(*parts, strict=True)), "bbox")
+        evaluation.params.maxDets = [most]
         evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, np.inf]], ["all"]
         evaluation.evaluate()
         evaluation.accumulate()

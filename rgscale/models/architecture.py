@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, get_args
 
 from rgscale.core.view import View
+from rgscale.finding.windows import CHANNELS
 
 Network = Literal["scnn", "acnn", "wcnn", "mhcnn", "mcnn"]
 Backbone = Literal["small", "compact", "paper"]
@@ -19,7 +20,7 @@ Detector = Literal[
     "yolos",
 ]
 Resnet = Literal["reduced", "resnet18", "resnet50", "resnet101"]
-Scaling = Literal["zscale", "noise", "picture"]
+Scaling = Literal["zscale", "noise", "picture", "peaks"]
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class FinderDesign:
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return self.crop, self.crop, 2 if self.scaling == "noise" else 1
+        return self.crop, self.crop, CHANNELS[self.scaling]
 
     @property
     def mask_side(self) -> int:

@@ -156,8 +156,7 @@ def _plan(grid: str, given: dict[str, Any], start: Model | FinderModel | None) -
         overrides |= {key: old[key] for key in ("backbone", "size", "beams", "fovea", "scaling")}
         fallbacks = {key: old[key] for key in ("network", "dropout", "views", "derotate", "masked")}
         return load_grid(grid, overrides, fallbacks, "classifier")
-    overrides |= {key: old[key] for key in ("network", "published", "width") if old[key]}
-    overrides |= {"scaling": old["scaling"]} if old["scaling"] != "picture" else {}
+    overrides |= {k: old[k] for k in ("network", "published", "width", "scaling") if old[k]}
     overrides |= {"backbone": old["resnet"]} if old["resnet"] != "reduced" else {}
     fallbacks = {key: old[key] for key in ("crop", "least_peak", "views")}
     return load_grid(grid, overrides, fallbacks, "finder")

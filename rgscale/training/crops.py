@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from rgscale.core.boxes import box_areas, boxes_of
 from rgscale.core.region import Region, crop
-from rgscale.core.scenes import MASK_SIDE, Scene, box_areas, boxes_of
+from rgscale.core.scenes import MASK_SIDE, Scene
 from rgscale.finding.windows import scaled
 from rgscale.models.architecture import FinderDesign
 from rgscale.morphology.resample import resample, square_grid, turning
@@ -46,29 +47,26 @@ class Crops:
         classes, objects = np.empty(image.shape[:2], np.uint8), []
         for piece in self._pieces(Region.whole(image.shape), rng):
             cell, scene, _ = piece
-            pixels, owners, zoom = self._turned(piece, rng)
+            pixels, owners = self._turned(piece, rng)
             image[cell.slices] = scaled(pixels, self.design.scaling, scene.is_picture)
             if self.design.task == "segmenter":
                 classes[cell.slices] = scene.classes(owners)
             else:
-                objects.append(self._objects(piece, owners, zoom))
+                objects.append(self._objects(piece, owners))
         return image, self._padded(np.concatenate(objects)) if objects else classes[..., None]
 
-    def _turned(
-        self, piece: Piece, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray, float]:
-        """The piece's pixels, the owner of each, and how far it is zoomed out."""
+    def _turned(self, piece: Piece, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Its pixels, and the owner of each. Never zoomed: size in beams tells classes apart."""
         (height, width), scene = piece.cell.shape, piece.scene
         side = max(height, width)
-        zoom = rng.uniform(0.87, 1.15) if self.augment == "any" else 1
-        wide = side + 2 * round(0.32 * side) * (self.augment == "any")
+        wide = side + 2 * round(0.21 * side) * (self.augment == "any")
         left, top = np.round(piece.centre - wide / 2).astype(int).tolist()
         region = Region(top, top + wide, left, left + wide)
         pixels, owners = crop(scene.image, region), np.zeros((wide, wide), np.int32)
         inside = region.overlap(Region.whole(scene.image.shape))
         owners[inside.within(region).slices] = scene.owners[inside.slices].toarray()
         if self.augment == "any":
-            matrix = turning(rng.uniform(0, 2 * np.pi), rng.random() < 0.5) * zoom
+            matrix = turning(rng.uniform(0, 2 * np.pi), rng.random() < 0.5)
             pixels = resample(pixels, square_grid(side), matrix).reshape(side, side)
             x, y = np.clip(matrix @ square_grid(side) + wide / 2, 0, wide - 1).astype(int)
             owners = owners[y, x].reshape(side, side)
@@ -76,15 +74,15 @@ class Crops:
             turns, step = int(rng.integers(4)), rng.choice([-1, 1])
             pixels, owners = (np.rot90(each, turns)[::step] for each in (pixels, owners))
         middle = np.s_[(side - height) // 2 :, (side - width) // 2 :]
-        return pixels[middle][:height, :width], owners[middle][:height, :width], zoom
+        return pixels[middle][:height, :width], owners[middle][:height, :width]
 
-    def _objects(self, piece: Piece, owners: np.ndarray, zoom: float) -> np.ndarray:
+    def _objects(self, piece: Piece, owners: np.ndarray) -> np.ndarray:
         """A row for each: its box in the crop, its label and any mask."""
         scene, masks = piece.scene, bool(self.design.mask_side)
         boxes = boxes_of(owners, len(scene.labels))
         seen, whole = box_areas(boxes), box_areas(scene.boxes)
         at_edge = (boxes[:, :2] == 0).any(axis=1) | (boxes[:, 2:] == owners.shape[::-1]).any(axis=1)
-        wanted = np.flatnonzero((seen > 0) & (~at_edge | (seen * zoom**2 >= LEAST_SEEN * whole)))
+        wanted = np.flatnonzero((seen > 0) & (~at_edge | (seen >= LEAST_SEEN * whole)))
         targets = np.zeros((len(wanted), 5 + masks * MASK_SIDE**2), np.float32)
         targets[:, :4] = boxes[wanted] + [piece.cell.left, piece.cell.top] * 2
         targets[:, 4] = scene.labels[wanted]

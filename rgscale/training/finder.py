@@ -71,7 +71,9 @@ class FinderTask:
         design = replace(recipe.design(self.scenes), crop=recipe.side)
         network, losses = build_finder(design, recipe.dice)
         if self.start:
-            network.set_weights(self.start)
+            # With other classes or another scaling, the layers that no longer fit start afresh.
+            pairs = zip(self.start, network.get_weights(), strict=True)
+            network.set_weights([old if old.shape == new.shape else new for old, new in pairs])
         elif recipe.pretrained:
             load_resnet(network, self.pretrained[recipe.pretrained])
         trained = keras.Model(network.input, {name: network.output[name] for name in losses})

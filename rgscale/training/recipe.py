@@ -101,7 +101,7 @@ class FinderRecipe(Training):
     pretrained: str | None = None
     crop: Annotated[int, Field(ge=64, le=1024)] | None = None
     window: Annotated[int, Field(ge=64, le=1024)] | None = None
-    scaling: Literal["zscale", "noise"] = "zscale"
+    scaling: Scaling = "zscale"
     augment: Literal["none", "turns", "any"] = "turns"
     mosaic: bool = False
     telescope: str | None = None
@@ -151,7 +151,7 @@ class FinderRecipe(Training):
     def design(self, scenes: Scenes) -> FinderDesign:
         assert self.network != "threshold"
         pictures = any(scene.is_picture for scene in scenes.splits["train"])
-        scaling: Scaling = "picture" if pictures else self.scaling
+        scaling: Scaling = "picture" if pictures and self.scaling != "peaks" else self.scaling
         design = FinderDesign(self.network, scenes.classes, self.window or self.side, scaling)
         if self.detects:
             return replace(design, published=self.published, resnet=self._resnet, views=self.views)

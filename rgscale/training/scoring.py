@@ -6,18 +6,20 @@ from functools import partial
 import numpy as np
 
 from rgscale.core.beam import FWHM_SIGMAS, PixelBeam
+from rgscale.core.boxes import box_iou
 from rgscale.core.components import label_pixels
 from rgscale.core.region import Region, crop, tiles
 from rgscale.core.rows import Rows
 from rgscale.core.scenes import COMPACT, EXTENDED, SIDELOBE, Scene
 from rgscale.core.settings import Settings
-from rgscale.finding.detections import box_iou, distinct, merged
+from rgscale.finding.detections import distinct, merged
 from rgscale.finding.fragments import Finder
 from rgscale.finding.learned import Learned
 from rgscale.finding.sources import find_sources
 from rgscale.io.pixels import Pixels
 from rgscale.metrics import objects
 from rgscale.metrics.objects import ANY, MEAN, OBJECTS, PIXELS, TIGHT, pick
+from rgscale.metrics.parts import in_parts
 from rgscale.metrics.precision import mean_average_precision
 
 LEAST_SCORES = (0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
@@ -104,11 +106,14 @@ def best_least_score(
 def _box_table(
     scenes: Sequence[Scene], found: Sequence[Rows], classes: Sequence[str], least_score: float
 ) -> Rows:
-    tallies = []
+    tallies, telescopes = [], []
     for scene, ranked in zip(scenes, found, strict=True):
-        true, sure = (_with_peaks(r, scene) for r in (scene.objects, merged(ranked, least_score)))
-        tallies.append(objects.tally_boxes(true, sure, box_iou(sure["box"][:, None], true["box"])))
-    return objects.score_table(tallies, [scene.telescope for scene in scenes], classes)
+        both = (_with_peaks(rows, scene) for rows in (scene.objects, merged(ranked, least_score)))
+        for true, sure in in_parts(*both):
+            overlaps = box_iou(sure["box"][:, None], true["box"])
+            tallies.append(objects.tally_boxes(true, sure, overlaps))
+            telescopes.append(scene.telescope)
+    return objects.score_table(tallies, telescopes, classes)
 
 
 def _sigmas(scene: Scene) -> np.ndarray:

@@ -65,6 +65,14 @@ def test_the_papers_scaling():
     assert not scaled(window, "zscale", False)[:20].any()
 
 
+def test_a_field_is_stretched_as_the_pictures_are():
+    window = np.float32([[0, 3 * 2, 3 * 4, 2.9, 3 * 9, np.nan]])
+    picture = np.array([[0, 127.5, 255, 0, 255, 0]])
+    peaks = scaled(window, "peaks", False)
+    np.testing.assert_allclose(peaks, scaled(picture, "peaks", True), atol=1e-6)
+    np.testing.assert_allclose(peaks[0, 1], [0.5, 0.5**4, 0.5**16], rtol=1e-5)
+
+
 @given(tile=st.integers(40, 300))
 def test_a_segmenter_has_no_seams(tile):
     blobs = [(x, y, 40, 1.5) for x in range(25, 300, 50) for y in range(20, 300, 37)]

@@ -1,6 +1,11 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from rgscale.metrics import parts
 from rgscale.metrics.objects import (
     OBJECTS,
     PAPER_PIXELS,
@@ -49,3 +54,18 @@ def test_average_precision_counts_a_false_box_that_outranks_the_true_one():
     assert mean_average_precision([true], [found])["map50"] == pytest.approx(0.5)
     nothing = {name: values[:0] for name, values in found.items()}
     assert mean_average_precision([true], [nothing])["map50"] == 0
+
+
+@given(seed=st.integers(0, 1000), trues=st.integers(1, 60), founds=st.integers(0, 90))
+def test_a_crowded_image_scores_the_same_in_parts(seed, trues, founds):
+    rng = np.random.default_rng(seed)
+    corners = rng.random((trues, 2)) * 60
+    boxes = np.hstack([corners, corners + rng.uniform(8, 20, (trues, 2))])
+    true = {"box": boxes, "label": rng.integers(2, size=trues)}
+    near = boxes[rng.integers(trues, size=founds)] + rng.uniform(-3, 3, (founds, 4))
+    found = {"box": near, "label": rng.integers(2, size=founds), "score": rng.random(founds)}
+    results = []
+    for size in (5, 1000):
+        with patch.object(parts, "PART_BOXES", size):
+            results.append(mean_average_precision([true], [found]))
+    assert results[0] == pytest.approx(results[1])

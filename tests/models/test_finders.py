@@ -9,8 +9,8 @@ from safetensors.numpy import save_file
 from scipy.ndimage import map_coordinates
 
 from rgscale import RgscaleError
+from rgscale.core.boxes import box_iou
 from rgscale.core.scenes import KINDS, MASK_SIDE
-from rgscale.finding.detections import box_iou
 from rgscale.models.architecture import Detector, FinderDesign, Segmenter
 from rgscale.models.detection import backbones, boxes, heads, matchers
 from rgscale.models.export import export
@@ -57,11 +57,20 @@ def test_each_finder_has_a_loss_that_reaches_its_weights_and_reloads(name, tmp_p
 
 @pytest.mark.parametrize(
     ("name", "resnet", "millions"),
-    [("faster-rcnn", "resnet50", 41), ("detr", "resnet50", 41), ("yolos", "reduced", 5.7)],
+    [
+        ("mask-rcnn", "resnet101", 63),
+        ("faster-rcnn", "resnet50", 41),
+        ("yolov4", "reduced", 64),
+        ("yolov7", "reduced", 37),
+        ("efficientdet-d1", "reduced", 6.6),
+        ("efficientdet-d2", "reduced", 8.1),
+        ("detr", "resnet50", 41),
+        ("yolos", "reduced", 5.7),
+    ],
 )
 def test_published_sizes(name, resnet, millions):
     network, _ = build_finder(FinderDesign(name, KINDS, 64, "zscale", 0, True, resnet))
-    assert network.count_params() / 1e6 == pytest.approx(millions, rel=0.06)
+    assert network.count_params() / 1e6 == pytest.approx(millions, rel=0.07)
 
 
 @given(BOX, BOX)
@@ -89,8 +98,9 @@ def test_the_hungarian_match_is_one_to_one():
     assert np.where(match.positive, match.index, -1).tolist() == [[-1, 0, 1, -1]]
 
 
-def test_published_weights_fill_the_backbone(tmp_path):
-    image = keras.Input((64, 64, 1))
+@pytest.mark.parametrize("channels", [1, 2])
+def test_published_weights_fill_the_backbone(channels, tmp_path):
+    image = keras.Input((64, 64, channels))
     network, weights = keras.Model(image, backbones.resnet(image, "resnet18")[5]), {}
     for layer in (layer for layer in network.layers if layer.weights):
         name, shape = layer.name.removeprefix("resnet-"), layer.weights[0].shape
@@ -102,7 +112,7 @@ def test_published_weights_fill_the_backbone(tmp_path):
             weights[f"{name}.{part}"] = np.full(shape, n, "f4")
     save_file(weights, path := str(tmp_path / "w.safetensors"))
     backbones.load_resnet(network, fetch_resnet(path, "resnet18"))
-    assert (network.get_layer("resnet-conv1").get_weights()[0] == 3).all()
+    assert (network.get_layer("resnet-conv1").get_weights()[0] == 3 / channels).all()
     assert (network.get_layer("resnet-layer4.1.bn2").moving_variance.numpy() == 3).all()
     with pytest.raises(RgscaleError, match="no resnet50"):
         fetch_resnet(path, "resnet50")

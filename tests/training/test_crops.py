@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage, sparse
 
+from rgscale.core.boxes import box_areas, boxes_of
 from rgscale.core.region import Region
-from rgscale.core.scenes import Scene, boxes_of
+from rgscale.core.scenes import Scene
 from rgscale.models.architecture import FinderDesign
 from rgscale.training.crops import Crops
 from rgscale.training.pieces import LEAST_PIECE, Pieces
@@ -34,7 +35,7 @@ def test_objects_and_their_boxes_move_together(augment, mosaic, side, each):
         lit = boxes_of(*ndimage.label(image[..., 0] > 0.39))
         for box in target[target[:, 4] == 1, :4]:
             assert abs(lit - box).max(axis=1).min() <= 2
-        assert not mosaic or (target[:, 4] == 1).sum() == len(lit)
+        assert (target[:, 4] == 1).sum() >= (box_areas(lit) >= 14 * 24).sum()  # Not slivers.
     held = targets[targets[..., 4] == 1]
     assert len(held) > each * len(images)
     assert (held[:, :2].std(axis=0) > side / 7).all()

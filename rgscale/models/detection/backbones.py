@@ -60,8 +60,10 @@ def load_resnet(network: keras.Model, weights: Mapping[str, np.ndarray]) -> None
         name = layer.name.removeprefix(_PUBLISHED)
         if isinstance(layer, layers.Conv2D):
             kernel = weights[f"{name}.weight"].transpose(2, 3, 1, 0)
-            # A grey image is the same in all three colours.
-            layer.set_weights([kernel.sum(axis=2, keepdims=True) if name == "conv1" else kernel])
+            if name == "conv1":  # A grey image is the same in all colours, and in all channels.
+                channels = layer.kernel.shape[2]
+                kernel = kernel.sum(axis=2, keepdims=True).repeat(channels, axis=2) / channels
+            layer.set_weights([kernel])
         else:
             parts = "weight", "bias", "running_mean", "running_var"
             layer.set_weights([weights[f"{name}.{part}"] for part in parts])

@@ -64,7 +64,7 @@ def _yolo_answer(guesses: Guesses) -> Tensor:
 
 def _yolo_loss(matcher: matchers.Matcher, weight: float = 1) -> Loss:
     fit = losses.overlap_error(boxes.complete_iou)
-    return stage_loss(matcher, (weight, losses.confidence_and_class), (5 * weight, fit))
+    return stage_loss(matcher, (weight, losses.confidence_and_class), (2.5 * weight, fit))
 
 
 def yolov4(image: Tensor, design: FinderDesign) -> Detector:
@@ -84,7 +84,7 @@ def yolov4(image: Tensor, design: FinderDesign) -> Detector:
 
 
 def yolov7(image: Tensor, design: FinderDesign) -> Detector:
-    plan, width = ((8, 24), (0, 48, 96, 128), 1), 32
+    plan, width = ((16, 32), (0, 64, 96, 64), 1), 24
     if design.published:
         plan, width = ((32, 64, 64, 128), (256, 512, 1024, 1024), 2), 128  # type: ignore[assignment]
     pyramid = backbones.elan_net(image, *plan)

@@ -69,12 +69,12 @@ def focal(guesses: Guesses, wanted: Truth, match: Match) -> Tensor:
 
 
 def confidence_and_class(guesses: Guesses, wanted: Truth, match: Match) -> Tensor:
-    """YOLO's: the first logit learns the box's IoU, and the others its class."""
+    """YOLO's: the first logit learns the box's IoU, and the others, weighed double, its class."""
     overlap = ops.stop_gradient(boxes.iou(guesses.boxes, wanted.boxes)) * match.positive
     sure = ops.binary_crossentropy(overlap, guesses.logits[..., 0], from_logits=True)
     targets = ops.one_hot(ops.maximum(wanted.labels, 0), guesses.logits.shape[-1] - 1)
     named = ops.binary_crossentropy(targets, guesses.logits[..., 1:], from_logits=True)
-    counted = sure * (match.positive + match.negative) + ops.sum(named, -1) * match.positive
+    counted = sure * (match.positive + match.negative) + 2 * ops.sum(named, -1) * match.positive
     return _mean(counted, 1, match.positive)
 
 
