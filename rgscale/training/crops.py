@@ -32,7 +32,7 @@ class Crops:
         self._pieces = pieces.mosaic if mosaic else plain
         densest = max(len(s.labels) * min(design.crop**2 / s.image.size, 1) for s in scenes)
         usual = min(math.ceil(2 * densest + 4), max(len(scene.labels) for scene in scenes))
-        packed = mosaic * design.crop**2 // (2 * LEAST_PIECE**2)
+        packed = mosaic * (design.crop // LEAST_PIECE) ** 2
         self.most_objects = min(usual + packed, MOST_OBJECTS)
 
     def batches(
