@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import rgscale
-from benchmarks import accuracy, commands, finders, finding, kernels, networks, surveys
+from benchmarks import accuracy, commands, detector, finders, finding, kernels, networks, surveys
 from benchmarks.fields import stitch
 from benchmarks.point_sources import score_points, write_points
 from benchmarks.timing import in_own_process
@@ -100,6 +100,8 @@ MEASUREMENTS = {
     "faults, kills": lambda: surveys.kills(small_fields()),
     "faults, namespaces": lambda: surveys.namespaces(small_fields()),
     "finders, real pixels": lambda: finders.on_real_pixels(mosaic(14)),
+    "detector, RadioGalaxyNET": lambda: detector.on_radiogalaxynet(data),
+    "detector, simulated": lambda: detector.on_simulated_askap(folder),
     **{
         f"fit, {network}": partial(
             in_own_process, 1, finders.fit_sixteen, str(data), network, steps

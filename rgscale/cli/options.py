@@ -25,7 +25,7 @@ _SHARED: dict[str, tuple[Any, str | None, str, str]] = {
     "cutouts": (bool, None, _WHERE, "Each image shows one source, at its centre."),
     "beam": (float | None, "ARCSEC", _FINDER, "The beam's FWHM, in place of the header's."),
     "pixel_scale": (float | None, "ARCSEC", _FINDER, "A pixel's size, in place of the header's."),
-    "finder": (str | None, "MODEL", _FINDER, "A trained segmenter or detector."),
+    "finder": (str | None, "MODEL", _FINDER, "A trained finder, or `segmenter` or `detector`."),
     "seed_sigma": (float, "SIGMA", _FINDER, "An island needs a pixel above this."),
     "grow_sigma": (float, "SIGMA", _FINDER, "An island extends down to this."),
     "noise_box": (float, "BEAMS", _FINDER, "The side of a cell of the noise mesh."),

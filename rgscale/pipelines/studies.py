@@ -141,15 +141,13 @@ class FinderStudy:
 
     def save_best(self, run: RunFolder, trials: Sequence[Trial]) -> None:
         (trial,) = trials
-        design, weights, row = (
-            trial.settings.design(self._scenes),
-            run.weights(trial),
-            run.load(trial).rows[0],
-        )
+        recipe, weights, row = trial.settings, run.weights(trial), run.load(trial).rows[0]
+        design = recipe.design(self._scenes)
         model = FinderModel(
             design, (Graph(export_graph(design, weights)),), row.get("least_score", 0)
         )
         counts = {split: len(scenes) for split, scenes in self._scenes.splits.items()}
-        settings = trial.settings.model_dump() | asdict(design) | {"seed": trial.seeds[0]}
+        settings = recipe.model_dump() | asdict(design)
+        settings |= {"crop": recipe.side, "window": design.crop, "seed": trial.seeds[0]}
         card = finder_card(self._plan.file.card, counts, row, settings)
         save_model(run.folder / MODEL, model, [weights], card)

@@ -50,7 +50,8 @@ def _examples(arrays: Arrays, classes: Sequence[str]) -> Figure:
     columns = {"truth": first["example/true"]}
     columns |= {name: runs[0]["example/found"] for name, runs in list(arrays.items())[:12]}
     images, colours = first["example/image"], ListedColormap([f"C{n}" for n in range(len(classes))])
-    figure = Figure((1.6 * len(columns), 1.6 * len(images) + 0.7), layout="constrained")
+    width = max(1.6 * len(columns), 1.2 * len(classes))  # The legend must fit too.
+    figure = Figure((width, 1.6 * len(images) + 0.7), layout="constrained")
     panels = figure.subplots(len(images), len(columns), subplot_kw={"xticks": [], "yticks": []})
     for column, (name, maps) in zip(panels.T, columns.items(), strict=True):
         column[0].set_title(name, fontsize=10)
