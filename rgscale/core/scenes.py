@@ -28,6 +28,11 @@ class Scene:
         return self.image.dtype == np.uint8
 
     @property
+    def floor(self) -> float:
+        """Pixels above this are emission."""
+        return 0 if self.is_picture else 3
+
+    @property
     def objects(self) -> Rows:
         return {"box": self.boxes, "label": self.labels}
 

@@ -11,6 +11,8 @@ from rgscale.core.components import brightest_of_each
 from rgscale.core.scenes import Scene
 
 LEAST_VOTES = 5  # One chance triangle gives three.
+# Of the peaks where they overlap, lit in both. Any two bright sources' sidelobes also give votes.
+LEAST_SHARE = 0.4
 SEED_SIGMA = 5
 
 
@@ -22,13 +24,27 @@ def overlapping(scenes: Sequence[Scene], others: Sequence[Scene]) -> np.ndarray:
             seen[pattern].append((index, place))
     shared = []
     for scene in scenes:
+        patterns = list(_patterns(scene))
         votes = Counter(
             (index, place - there)
-            for pattern, place in _patterns(scene)
+            for pattern, place in patterns
             for index, there in seen.get(pattern, ())
         )
-        shared.append(max(votes.values(), default=0) >= LEAST_VOTES)
+        places = np.array([place for _, place in patterns])
+        shared.append(
+            any(
+                _share_lit(places - shift, others[index]) >= LEAST_SHARE
+                for (index, shift), count in votes.items()
+                if count >= LEAST_VOTES
+            )
+        )
     return np.array(shared)
+
+
+def _share_lit(places: np.ndarray, scene: Scene) -> float:
+    x, y, (height, width) = places.real.astype(int), places.imag.astype(int), scene.image.shape
+    inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+    return float(np.mean(scene.image[y[inside], x[inside]] > scene.floor))
 
 
 def _patterns(scene: Scene) -> Iterator[tuple[tuple[complex, ...], complex]]:

@@ -81,7 +81,7 @@ class Pieces:
         """Of each scene's blocks, cumulative. Wide unannotated emission is likeliest."""
         shares = []
         for scene in self.scenes:
-            lit = (scene.image > (0 if scene.is_picture else 3)) & (scene.classes() == 0)
+            lit = (scene.image > scene.floor) & (scene.classes() == 0)
             for axis in (0, 1):
                 lit = np.add.reduceat(lit, np.arange(0, lit.shape[axis], BLOCK), axis, float)
             weights = (lit + 1) ** 3

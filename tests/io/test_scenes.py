@@ -9,6 +9,7 @@ from pycocotools import mask as coding
 
 import rgscale
 from rgscale import RgscaleError
+from rgscale.core.scenes import Scene
 from rgscale.io.scenes import load_scenes
 from rgscale.training.overlap import overlapping
 from tests.sky import sky, write
@@ -87,6 +88,17 @@ def test_simulated_masks_have_each_kind_where_the_truth_puts_it(tmp_path):
     assert np.percentile(scene.image[scene.classes() > 0], 1) > 2.5
     parts = [replace(scene, image=scene.image[at : at + 400]) for at in (0, 250, 600)]
     assert overlapping(parts[1:], parts[:1]).tolist() == [True, False]
+
+
+def test_a_like_pattern_of_sidelobes_is_not_shared_sky():
+    def field(seed, corner):
+        image = np.zeros((900, 900), "f2")
+        image[tuple(np.random.default_rng(seed).integers(900, size=(2, 600)))] = 9
+        image[corner : corner + 12, corner : corner + 12] = 0
+        image[corner + np.array([0, 2, 5, 6, 9, 11]), corner + np.array([1, 6, 0, 9, 4, 11])] = 9
+        return Scene("", image, None, np.empty(0), np.empty((0, 4)))
+
+    assert overlapping([field(0, 400), field(1, 430)], [field(1, 430)]).tolist() == [False, True]
 
 
 def test_an_outside_detectors_results_are_scored(tmp_path):
