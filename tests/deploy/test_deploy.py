@@ -86,7 +86,6 @@ def test_a_dask_job(sbatch, tiled_sky, tmp_path):
     assert not list(tmp_path.glob(".rgscale-job*"))
 
 
-@pytest.mark.slow
 def test_a_ray_job(sbatch, tmp_path):
     options = ["--grid", "xor", "--seeds", "2", "--out", "run"]
     sbatch(tmp_path, "--cpus-per-task=1", DEPLOY / "slurm/ray.sbatch", *options)

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+import rgscale
 from rgscale import Flag
 from rgscale.core.beam import PixelBeam
 from rgscale.core.region import Region, crop, tiles
@@ -21,7 +22,7 @@ from rgscale.finding.sources import find_sources
 from rgscale.finding.windows import scaled, windows
 from rgscale.io.pixels import Pixels
 from rgscale.training.scoring import segment_scene
-from tests.sky import SIGMA, sky
+from tests.sky import SIGMA, sky, write
 
 BEAM = PixelBeam(SIGMA**2, 0, SIGMA**2)
 
@@ -164,3 +165,17 @@ def test_touching_detections_merge_and_rivals_yield():
 def test_masks_say_whether_boxes_touch(second, count):
     rows = detections((0, 0, 10, 10, 0, 0.9), (10, 0, 20, 10, 0, 0.8), masks=[[0, 1, 0, 1], second])
     assert len(merged(rows, 0.5)["box"]) == count
+
+
+def test_the_shipped_detector_boxes_a_double_and_leaves_points_alone(tmp_path):
+    y, x = np.indices((500, 500))
+    image = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=x.shape), 2)
+    image /= image.std()
+    lobes = [
+        (250 + side * far, 200, peak, 3.4) for side in (-1, 1) for far, peak in ((16, 200), (8, 40))
+    ]
+    for x0, y0, peak, sigma in [*lobes, (100, 100, 200, 2.8), (400, 350, 30, 2.8)]:
+        image += peak * np.exp(-((x - x0) ** 2 + (y - y0) ** 2) / (2 * sigma**2))
+    path = write(tmp_path / "f.fits", (image * 1e-4).astype("f4"), BMAJ=0.00325, BMIN=0.00325)
+    table = rgscale.classify(path, finder="detector")
+    assert table["found_as"].tolist() == ["", "FR-II", ""]

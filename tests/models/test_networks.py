@@ -25,9 +25,7 @@ PARAMETERS = {
 }
 
 
-@pytest.mark.parametrize(
-    "name", [n if n == "scnn" else pytest.param(n, marks=pytest.mark.slow) for n in PARAMETERS]
-)
+@pytest.mark.parametrize("name", PARAMETERS)
 def test_the_papers_networks_train_save_and_reload(name, tmp_path):
     keras.backend.clear_session()
     keras.utils.set_random_seed(0)

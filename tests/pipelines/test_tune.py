@@ -13,7 +13,8 @@ from astropy.table import Table
 import rgscale
 from rgscale import IncompleteError, RgscaleError
 from rgscale.cluster.ray_session import ray_session
-from rgscale.models.saved import load_model
+from rgscale.core.scenes import KINDS
+from rgscale.models.saved import WEIGHTS, load_finder, load_model, load_weights
 from tests.sky import assert_same, command, sky, write
 
 QUICK = "seeds = 1\n[defaults]\nsize = 16\nepochs = 3\nbatch_size = 8\n"
@@ -65,7 +66,6 @@ def test_the_best_model_classifies_with_its_own_classes(run, class_folders, fiel
     assert "class prior: Blob 50%, Double 50%" in (run / "model/card.md").read_text()
 
 
-@pytest.mark.slow
 def test_a_seed_repeats_even_when_streamed_from_the_store(run, labelled_store, tmp_path):
     again = rgscale.tune(
         labelled_store, out=tmp_path / "r", grid=run.parent / "grid.toml", memory=1
@@ -80,7 +80,6 @@ def test_other_settings_do_not_mix_into_a_run(run, labelled_store):
     assert len(os.listdir(run / "trials")) == 4
 
 
-@pytest.mark.slow
 def test_fine_tuning_starts_from_the_model(run, labelled_store, tmp_path):
     still = grid(tmp_path, "seeds = 1\n[defaults]\nlearning_rate = 1e-9\nepochs = 1")
     table = rgscale.tune(labelled_store, out=tmp_path / "r", grid=still, from_model=run)
@@ -91,7 +90,6 @@ def test_fine_tuning_starts_from_the_model(run, labelled_store, tmp_path):
     np.testing.assert_allclose(after, before, atol=1e-6)
 
 
-@pytest.mark.slow
 def test_each_fold_validates_one_network_of_an_ensemble(ray, class_folders, tmp_path):
     files = sorted(class_folders.glob("*/*.fits"))
     rows = [(str(file), file.parent.name, int(file.stem) % 3) for file in files]
@@ -172,7 +170,6 @@ def test_a_folder_that_is_not_a_run_is_never_written_to(tmp_path):
     assert os.listdir(tmp_path) == ["model"]
 
 
-@pytest.mark.slow
 def test_a_killed_run_resumes_without_repeating_trials(tmp_path):
     arguments = ["tune", "--grid", "xor", "--out", tmp_path / "r", "--workers", "1"]
     first = subprocess.Popen([sys.executable, "-m", "rgscale", *arguments], start_new_session=True)
@@ -215,7 +212,6 @@ def two_nodes():
         yield address, environment
 
 
-@pytest.mark.slow
 def test_trials_share_the_gpus_of_two_nodes(two_nodes, labelled_store, tmp_path):
     address, environment = two_nodes
     options = ["--grid", grid(tmp_path, QUICK), "--seeds", 4, "--address", address]
@@ -232,31 +228,41 @@ def test_a_run_has_a_page(run, tmp_path):
     assert "<td>wide</td>" in page and "Model card" in page
 
 
-@pytest.mark.parametrize("network", ["unet", "faster-rcnn"])
-def test_a_finder_is_tuned_evaluated_reported_and_used(network, ray, tmp_path):
+@pytest.fixture(scope="module")
+def annotated(tmp_path_factory):
+    folder, options = tmp_path_factory.mktemp("annotated"), {"size": 400, "density": 3000}
     for seed, split in enumerate(("train", "val", "test")):
-        rgscale.simulate(
-            tmp_path / "d" / f"{split}.fits",
-            survey="atca",
-            size=400,
-            density=3000,
-            seed=seed,
-            masks=True,
-        )
+        rgscale.simulate(folder / f"{split}.fits", survey="atca", seed=seed, masks=True, **options)
+    return folder
+
+
+def test_the_shipped_detector_is_fine_tuned_to_other_classes(ray, annotated, tmp_path):
+    text = f"task = 'finder'\nseeds = 1\nclasses = {list(KINDS)}\n[defaults]\ncrop = 64\n"
+    text += "crops = 32\nepochs = 1\nlearning_rate = 1e-9\n"
+    rgscale.tune(annotated, out=tmp_path / "r", grid=grid(tmp_path, text), from_model="detector")
+    old, new = (load_finder(name) for name in ("detector", tmp_path / "r"))
+    assert (new.architecture.classes, new.architecture.scaling) == (KINDS, "peaks")
+    np.testing.assert_allclose(
+        *(load_weights(m.folder / WEIGHTS)[0] for m in (old, new)), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("network", ["unet", "faster-rcnn"])
+def test_a_finder_is_tuned_evaluated_reported_and_used(network, ray, annotated, tmp_path):
     text = "task = 'finder'\nseeds = 1\n[defaults]\ncrop = 64\nscaling = 'noise'\nbatch_size = 4\n"
     text += "epochs = 1\ncrops = 600\nlearning_rate = 0.01\ndice = 1\nwidth = 4\n[sweep]\n"
     names = [network, "threshold"] if network == "unet" else [network]
     text += "mosaic = [true]\nwindow = [96]\nviews = [2]\n" * (network != "unet")
     table = rgscale.tune(
-        tmp_path / "d", out=tmp_path / "r", grid=grid(tmp_path, f"{text}network = {names}")
+        annotated, out=tmp_path / "r", grid=grid(tmp_path, f"{text}network = {names}")
     )
     assert table["parameters"][0] > 1e4 and table["operations_a_pixel"][0] > 1e3
     assert all(table["object_f1_any"] > (0.5 if network == "unet" else 0))
-    scores = rgscale.evaluate(tmp_path / "d", model=tmp_path / "r")
+    scores = rgscale.evaluate(annotated, model=tmp_path / "r")
     assert scores.meta["object_f1"] == pytest.approx(table["object_f1"][0])
     assert {"ATCA", "10 to 30 sigma"} < set(scores["subset"])
     assert 'alt="examples"' in rgscale.report(tmp_path / "r", tmp_path / "p.html").read_text()
-    field = tmp_path / "d/test.fits"
+    field = annotated / "test.fits"
     whole, tiled = (rgscale.classify(field, finder=tmp_path / "r", tile=n) for n in (2048, 150))
     assert_same(tiled, whole)
     assert "compact" in whole["found_as"]
