@@ -26,15 +26,21 @@ PARAMETERS = {
 
 
 @pytest.mark.parametrize("name", PARAMETERS)
+def test_the_papers_networks_have_its_parameters(name):
+    network = build_network(Recipe(network=name, backbone="paper").architecture(CLASSES))
+    assert sum(np.prod(weight.shape) for weight in network.trainable_weights) == PARAMETERS[name]
+
+
+@pytest.mark.parametrize("name", PARAMETERS)
 def test_the_papers_networks_train_save_and_reload(name, tmp_path):
     keras.backend.clear_session()
     keras.utils.set_random_seed(0)
-    recipe = Recipe(network=name, backbone="paper")
+    # The heads are the same on any backbone, and the paper's takes 20 s a network.
+    recipe = Recipe(network=name, backbone="paper" if name == "scnn" else "small")
     architecture = recipe.architecture(CLASSES)
     network = build_network(architecture)
-    assert sum(np.prod(weight.shape) for weight in network.trainable_weights) == PARAMETERS[name]
     network.compile("nadam", *losses_of(network, recipe))
-    images = np.random.default_rng(0).random((1, 150, 150, 1), "f4")
+    images = np.random.default_rng(0).random((1, *architecture.shape), "f4")
     targets = {output: np.eye(1, 4, dtype="f4") for output in network.output}
     before = network.get_weights()
     for _ in range(2):
@@ -48,7 +54,8 @@ def test_the_papers_networks_train_save_and_reload(name, tmp_path):
         tmp_path / "m", replace(plain, architecture=architecture, graphs=graphs), [weights], ""
     )
     model = load_model(tmp_path / "m")
-    np.testing.assert_allclose(model.graphs[0].run(images), expected, atol=1e-4)
+    rounding = 1e-4 if recipe.is_large else 0.03  # A small network's graph has 8-bit weights.
+    np.testing.assert_allclose(model.graphs[0].run(images), expected, atol=rounding)
     if name == "scnn":
         with pytest.MonkeyPatch.context() as patch:  # Keras then runs it, though on the CPU here.
             patch.setattr(graph, "has_gpu", lambda: True)
