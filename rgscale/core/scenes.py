@@ -9,6 +9,7 @@ from rgscale.core.rows import Rows
 
 COMPACT, EXTENDED, SIDELOBE = KINDS = ("compact", "extended", "sidelobe")
 SPLITS = ("train", "validation", "test")
+CLIP_SIGMA = 3  # Pictures are clipped here, so it is where a field's emission starts too.
 MASK_SIDE = 28  # Of an object's mask across its own box, as a detector is shown it.
 
 
@@ -30,7 +31,7 @@ class Scene:
     @property
     def floor(self) -> float:
         """Pixels above this are emission."""
-        return 0 if self.is_picture else 3
+        return 0 if self.is_picture else CLIP_SIGMA
 
     @property
     def objects(self) -> Rows:

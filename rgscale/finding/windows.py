@@ -8,9 +8,9 @@ import numpy as np
 from scipy import ndimage
 
 from rgscale.core.region import Region
+from rgscale.core.scenes import CLIP_SIGMA
 
 MARGIN = 0.15  # Of a window, on each side: context, which its neighbour answers for.
-CLIP_SIGMA = 3
 CHANNELS = {"zscale": 1, "noise": 2, "picture": 1, "peaks": 3}  # Of each scaling.
 
 
