@@ -78,20 +78,17 @@ class Crops:
 
     def _objects(self, piece: Piece, owners: np.ndarray) -> np.ndarray:
         """A row for each: its box in the crop, its label and any mask."""
-        scene, masks = piece.scene, bool(self.design.mask_side)
+        scene = piece.scene
         boxes = boxes_of(owners, len(scene.labels))
         seen, whole = box_areas(boxes), box_areas(scene.boxes)
         at_edge = (boxes[:, :2] == 0).any(axis=1) | (boxes[:, 2:] == owners.shape[::-1]).any(axis=1)
         wanted = np.flatnonzero((seen > 0) & (~at_edge | (seen >= LEAST_SEEN * whole)))
-        targets = np.zeros((len(wanted), 5 + masks * MASK_SIDE**2), np.float32)
-        targets[:, :4] = boxes[wanted] + [piece.cell.left, piece.cell.top] * 2
-        targets[:, 4] = scene.labels[wanted]
-        steps = (np.arange(MASK_SIDE)[:, None] + 0.5) / MASK_SIDE
-        for target, number in zip(targets, wanted if masks else (), strict=False):
-            low, high = boxes[number].reshape(2, 2)
-            x, y = (low + steps * (high - low)).astype(int).T
-            target[5:] = (owners[np.ix_(y, x)] == number + 1).ravel()
-        return targets
+        placed = boxes[wanted] + [piece.cell.left, piece.cell.top] * 2
+        columns = [placed, scene.labels[wanted]]
+        if self.design.mask_side:
+            masks = [_across(boxes[number], owners) == number + 1 for number in wanted]
+            columns.append(np.reshape(masks, (len(wanted), MASK_SIDE**2)))
+        return np.column_stack(columns).astype(np.float32)
 
     def _padded(self, objects: np.ndarray) -> np.ndarray:
         """The largest, in a table of fixed size."""
@@ -100,3 +97,10 @@ class Crops:
         targets[:, 4] = -1
         targets[: len(largest)] = objects[largest]
         return targets
+
+
+def _across(box: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """The owners at a square of points that spans the box."""
+    steps = (np.arange(MASK_SIDE)[:, None] + 0.5) / MASK_SIDE
+    x, y = (box[:2] + steps * (box[2:] - box[:2])).astype(int).T
+    return np.asarray(owners[np.ix_(y, x)])
